@@ -1,0 +1,154 @@
+//! What the optimizer is allowed and asked to do.
+
+use crate::facts::{Facts, Memory};
+use crate::pass::Pass;
+use alloc::sync::Arc;
+use core::time::Duration;
+
+/// How much compile time to spend.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Level {
+    /// For baseline tiers: slots, small copies and work within single blocks.
+    Fast,
+    /// Everything.
+    #[default]
+    Full,
+}
+
+/// The optimizer's settings. The default runs every pass, without inlining, and preserves all
+/// defined behaviour. Cloning is cheap.
+#[derive(Clone, Debug)]
+pub struct Config {
+    passes: u32,
+    pub(crate) level: Level,
+    pub(crate) facts: Arc<Facts>,
+    pub(crate) inlining: bool,
+    pub(crate) summaries: bool,
+    pub(crate) module_wide_regions: bool,
+    pub(crate) libcalls: bool,
+    pub(crate) visible_after_trap: Memory,
+    pub(crate) fuel: Option<u64>,
+    pub(crate) remarks: bool,
+    pub(crate) verify_passes: bool,
+    pub(crate) clock: Option<fn() -> Duration>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            passes: u32::MAX,
+            level: Level::Full,
+            facts: Arc::default(),
+            inlining: false,
+            summaries: true,
+            module_wide_regions: false,
+            libcalls: false,
+            visible_after_trap: Memory::Anything,
+            fuel: None,
+            remarks: false,
+            verify_passes: false,
+            clock: None,
+        }
+    }
+}
+
+impl Config {
+    /// Runs only these passes, in the pipeline's order. With none, and without inlining,
+    /// functions are left exactly as they are.
+    #[must_use]
+    pub fn passes(mut self, passes: impl IntoIterator<Item = Pass>) -> Self {
+        self.passes = passes.into_iter().fold(0, |set, pass| set | 1 << pass as u32);
+        self
+    }
+
+    /// Sets how much compile time to spend.
+    #[must_use]
+    pub fn level(mut self, level: Level) -> Self {
+        self.level = level;
+        self
+    }
+
+    /// Supplies what the IR cannot say about callees and memory.
+    #[must_use]
+    pub fn facts(mut self, facts: Facts) -> Self {
+        self.facts = Arc::new(facts);
+        self
+    }
+
+    /// Inlines calls to functions of the same batch or module. This is off by default because
+    /// inlined calls leave no frame in a stack trace.
+    #[must_use]
+    pub fn inlining(mut self, on: bool) -> Self {
+        self.inlining = on;
+        self
+    }
+
+    /// Infers facts about the functions of a batch or module for their callers. On by default.
+    #[must_use]
+    pub fn summaries(mut self, on: bool) -> Self {
+        self.summaries = on;
+        self
+    }
+
+    /// Promises that an alias region's `user_id` means the same memory in every function.
+    /// Without this, a function loses its regions when a call is inlined into it.
+    #[must_use]
+    pub fn module_wide_regions(mut self, on: bool) -> Self {
+        self.module_wide_regions = on;
+        self
+    }
+
+    /// Allows new calls to the `Memcpy`, `Memmove` and `Memset` libcalls in functions that had
+    /// none. This is off by default because freestanding code may not link with them.
+    #[must_use]
+    pub fn libcalls(mut self, on: bool) -> Self {
+        self.libcalls = on;
+        self
+    }
+
+    /// Promises that only this memory is looked at after a trap; the rest may then hold older
+    /// or newer contents. The default is [`Memory::Anything`].
+    #[must_use]
+    pub fn visible_after_trap(mut self, memory: Memory) -> Self {
+        self.visible_after_trap = memory;
+        self
+    }
+
+    /// Stops after this many rewrites, counted over the optimizer's life. Every prefix of the
+    /// rewrites is correct, so a search over this number finds a faulty one.
+    #[must_use]
+    pub fn fuel(mut self, rewrites: u64) -> Self {
+        self.fuel = Some(rewrites);
+        self
+    }
+
+    /// Fills [`Stats::remarks`](crate::Stats::remarks) with what was done and what stood in the way.
+    #[must_use]
+    pub fn remarks(mut self, on: bool) -> Self {
+        self.remarks = on;
+        self
+    }
+
+    /// Runs Cranelift's verifier after each pass, to find a fault in the library.
+    #[must_use]
+    pub fn verify_passes(mut self, on: bool) -> Self {
+        self.verify_passes = on;
+        self
+    }
+
+    /// Times each pass with `now`, a monotonic clock. The output never depends on it.
+    #[must_use]
+    pub fn clock(mut self, now: fn() -> Duration) -> Self {
+        self.clock = Some(now);
+        self
+    }
+
+    pub(crate) fn runs(&self, pass: Pass) -> bool {
+        self.passes & 1 << pass as u32 != 0
+    }
+
+    pub(crate) fn runs_nothing(&self) -> bool {
+        self.passes == 0 && !self.inlining
+    }
+}

@@ -1,0 +1,251 @@
+//! Facts about one function.
+
+use alloc::collections::BTreeMap;
+use alloc::vec::Vec;
+use cranelift_codegen::ir::StackSlot;
+
+/// A part of memory.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Memory {
+    /// None of it.
+    Nothing,
+    /// The alias regions with these `user_id`s.
+    Regions(Vec<u32>),
+    /// All that can be reached.
+    #[default]
+    Anything,
+}
+
+/// What a callee does with the bytes behind a borrowed pointer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Access {
+    /// It does not touch them.
+    Unused,
+    /// It may read them.
+    Read,
+    /// It may write them, and reads only those that it wrote.
+    Write,
+    /// It may read and write them.
+    ReadWrite,
+    /// As `Write`, and all of the extent has been written when it returns.
+    Initialize,
+}
+
+/// Which bytes a callee may reach from a borrowed pointer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Extent {
+    /// Any, before or after the pointer.
+    Unknown,
+    /// This many, from the pointer on.
+    Bytes(u32),
+    /// As many, from the pointer on, as the parameter with this index says.
+    Param(usize),
+}
+
+/// A pointer that the callee uses only to access memory while it runs. It does not store the
+/// pointer, and nothing that it does depends on the address itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Borrow {
+    /// What it does with the bytes.
+    pub access: Access,
+    /// Which bytes.
+    pub extent: Extent,
+}
+
+/// Facts about one parameter.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ParamFacts {
+    /// For callers. Without it the callee may keep the pointer, and its accesses through the
+    /// pointer count among [`FunctionFacts::reads`] and [`FunctionFacts::writes`].
+    pub borrow: Option<Borrow>,
+    /// While the function runs, bytes that it accesses through this pointer are accessed only
+    /// through values computed from it, unless all those accesses are reads.
+    pub no_alias: bool,
+    /// This many bytes from the pointer on can be read for as long as the function runs.
+    pub readable: u32,
+    /// This many can also be written.
+    pub writable: u32,
+}
+
+/// A standard job that a function does, with the parameters of its namesake in C.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Role {
+    /// `memcpy(to, from, length)`. A result, if there is one, is `to`.
+    Memcpy,
+    /// `memmove(to, from, length)`. A result, if there is one, is `to`.
+    Memmove,
+    /// `memset(to, byte, length)`. A result, if there is one, is `to`.
+    Memset,
+    /// `malloc(size)`: null, or a block of arbitrary bytes that nothing else points to.
+    Malloc,
+    /// `calloc(count, size)`: the same, filled with zeros.
+    Calloc,
+    /// `realloc(block, size)`.
+    Realloc,
+    /// `free(block)`: accepts null.
+    Free,
+    /// `setjmp`, under another name. Its callers are left alone.
+    ReturnsTwice,
+}
+
+/// Whether calls to a function are inlined, when inlining is on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Inline {
+    /// Where the cost model says that it pays.
+    #[default]
+    Auto,
+    /// Never.
+    Never,
+    /// Wherever it is correct and the caller has room.
+    Always,
+}
+
+/// Facts about one function. The default assumes the worst.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct FunctionFacts {
+    /// What it may read, other than through borrowed parameters.
+    pub reads: Memory,
+    /// What it may write, other than through borrowed parameters. Only a function that may write
+    /// [`Memory::Anything`] may free or unmap memory, collect garbage, or use atomics.
+    pub writes: Memory,
+    /// Whether it may trap or unwind.
+    pub may_trap: bool,
+    /// Whether it may run forever or end the process.
+    pub may_diverge: bool,
+    /// Facts about parameters, by index.
+    pub params: BTreeMap<usize, ParamFacts>,
+    /// The parameter that its first result equals. That parameter may still be borrowed.
+    pub returns_param: Option<usize>,
+    /// The standard job that it does.
+    pub role: Option<Role>,
+    /// Whether calls to it are inlined.
+    pub inline: Inline,
+    /// Whether its body is optimized. If not, it is not summarized or inlined either.
+    pub optimize: bool,
+    /// Slots of its body whose accesses must all stay as they are.
+    pub volatile_slots: Vec<StackSlot>,
+    /// A preset cannot know that the program means the same function, so it yields to a
+    /// definition or a signature that says otherwise.
+    pub(crate) from_preset: bool,
+}
+
+impl Default for FunctionFacts {
+    fn default() -> Self {
+        Self {
+            reads: Memory::Anything,
+            writes: Memory::Anything,
+            may_trap: true,
+            may_diverge: true,
+            params: BTreeMap::new(),
+            returns_param: None,
+            role: None,
+            inline: Inline::Auto,
+            optimize: true,
+            volatile_slots: Vec::new(),
+            from_preset: false,
+        }
+    }
+}
+
+impl FunctionFacts {
+    /// A function that always returns and touches memory only through borrowed parameters.
+    /// A call to it is removed if it writes nothing and its results are unused.
+    pub fn pure() -> Self {
+        Self::default().reads(Memory::Nothing).writes(Memory::Nothing).always_returns()
+    }
+
+    /// A function that does a standard job, with all that follows from it.
+    pub fn with_role(role: Role) -> Self {
+        let sized =
+            |access, index| move |facts: Self| facts.borrows(index, access, Extent::Param(2));
+        let (fills, reads) = (sized(Access::Initialize, 0), sized(Access::Read, 1));
+        let facts = match role {
+            Role::Memcpy | Role::Memmove => reads(fills(Self::pure())),
+            Role::Memset => fills(Self::pure()),
+            Role::Malloc | Role::Calloc => Self::pure(),
+            Role::Realloc | Role::Free => Self::default().always_returns(),
+            Role::ReturnsTwice => Self::default(),
+        };
+        Self { role: Some(role), ..facts }
+    }
+
+    /// Sets [`reads`](field@Self::reads).
+    #[must_use]
+    pub fn reads(self, reads: Memory) -> Self {
+        Self { reads, ..self }
+    }
+
+    /// Sets [`writes`](field@Self::writes).
+    #[must_use]
+    pub fn writes(self, writes: Memory) -> Self {
+        Self { writes, ..self }
+    }
+
+    /// Promises that it neither traps, unwinds, runs forever nor ends the process.
+    #[must_use]
+    pub fn always_returns(self) -> Self {
+        Self { may_trap: false, may_diverge: false, ..self }
+    }
+
+    /// Describes parameter `index` as a [`Borrow`].
+    #[must_use]
+    pub fn borrows(mut self, index: usize, access: Access, extent: Extent) -> Self {
+        self.params.entry(index).or_default().borrow = Some(Borrow { access, extent });
+        self
+    }
+
+    /// Marks parameter `index` as [`no_alias`](ParamFacts::no_alias).
+    #[must_use]
+    pub fn no_alias(mut self, index: usize) -> Self {
+        self.params.entry(index).or_default().no_alias = true;
+        self
+    }
+
+    /// Promises that parameter `index` points to `bytes` readable bytes.
+    #[must_use]
+    pub fn readable(mut self, index: usize, bytes: u32) -> Self {
+        let param = self.params.entry(index).or_default();
+        param.readable = param.readable.max(bytes);
+        self
+    }
+
+    /// Promises that parameter `index` points to `bytes` readable and writable bytes.
+    #[must_use]
+    pub fn writable(mut self, index: usize, bytes: u32) -> Self {
+        self.params.entry(index).or_default().writable = bytes;
+        self.readable(index, bytes)
+    }
+
+    /// Promises that its first result is parameter `index`.
+    #[must_use]
+    pub fn returns_param(self, index: usize) -> Self {
+        Self { returns_param: Some(index), ..self }
+    }
+
+    /// Forbids or forces inlining.
+    #[must_use]
+    pub fn inline(self, inline: Inline) -> Self {
+        Self { inline, ..self }
+    }
+
+    /// Leaves its body exactly as it is.
+    #[must_use]
+    pub fn do_not_optimize(self) -> Self {
+        Self { optimize: false, ..self }
+    }
+
+    /// Leaves every access to one of its slots as it is.
+    #[must_use]
+    pub fn volatile_slot(mut self, slot: StackSlot) -> Self {
+        self.volatile_slots.push(slot);
+        self
+    }
+}
