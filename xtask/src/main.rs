@@ -1,0 +1,66 @@
+//! Development commands, run as `cargo xtask`. The work is done by other crates, so that this one
+//! builds in seconds.
+
+use anyhow::{Context, Result};
+use clap::{Parser, ValueEnum};
+use std::ffi::OsString;
+use std::process::{Command, ExitCode};
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask", about = "The project's development commands")]
+enum Task {
+    /// Runs a benchmark suite; `cargo xtask bench SUITE --help` lists its options
+    #[command(disable_help_flag = true, arg_required_else_help = true)]
+    Bench {
+        suite: Suite,
+        /// Passed on to the suite
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        options: Vec<OsString>,
+    },
+    /// Draws the speed-ups in the suites' JSON reports as an SVG chart
+    #[command(disable_help_flag = true)]
+    Chart {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        options: Vec<OsString>,
+    },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Suite {
+    /// Programs of the worked JIT's language
+    Jit,
+    /// Real Rust and C libraries, against LLVM's passes
+    Native,
+    /// Generated and real Wasm, in Wasmtime
+    Wasm,
+    /// The library's own time and memory
+    Compile,
+}
+
+impl Suite {
+    /// The arguments by which `cargo run` finds it.
+    fn selection(self) -> &'static [&'static str] {
+        match self {
+            Self::Jit => &["--package", "bench-jit", "--bin", "bench-jit"],
+            Self::Native => &["--package", "bench-native", "--features", "llvm"],
+            Self::Wasm => &["--package", "bench-wasm"],
+            Self::Compile => &["--package", "bench-compile"],
+        }
+    }
+}
+
+fn main() -> Result<ExitCode> {
+    match Task::parse() {
+        Task::Bench { suite, options } => cargo_run(suite.selection(), &options),
+        Task::Chart { options } => cargo_run(&["--package", "bench-harness"], &options),
+    }
+}
+
+/// Runs one of the workspace's binaries, built for release, and passes on its exit status.
+fn cargo_run(selection: &[&str], options: &[OsString]) -> Result<ExitCode> {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["run", "--release"]).args(selection).arg("--").args(options);
+    let status = cargo.status().context("cannot start cargo")?;
+    let code = status.code().and_then(|code| u8::try_from(code).ok());
+    Ok(code.map_or(ExitCode::FAILURE, ExitCode::from))
+}
