@@ -1,0 +1,21 @@
+//! One module for each subcommand.
+
+mod compile;
+mod opt;
+
+use crate::Streams;
+use crate::args::Command;
+use crate::session::Session;
+use anyhow::Result;
+
+/// Runs a command, and returns whether everything that it checked was right.
+pub(crate) fn dispatch(command: &Command, streams: &mut Streams) -> Result<bool> {
+    match command {
+        Command::Opt { input, output, options } => {
+            opt::run(Session::new(options, streams)?, input, output).map(|()| true)
+        }
+        Command::Compile { input, output, options } => {
+            compile::run(Session::new(options, streams)?, input, output).map(|()| true)
+        }
+    }
+}

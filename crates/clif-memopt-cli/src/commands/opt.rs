@@ -1,0 +1,15 @@
+//! `memopt opt`.
+
+use crate::input::target::Destination;
+use crate::session::Session;
+use crate::{output, print};
+use anyhow::Result;
+use std::path::Path;
+
+pub(super) fn run(mut session: Session, input: &Path, output: &Path) -> Result<()> {
+    let program = session.read(input, Destination::Object)?;
+    let optimized = session.optimize(&program)?;
+    let texts = session.each("printing", &optimized, |it| print::function(&it.func));
+    output::write(output, texts.join("\n").as_bytes(), session.streams.stdout)?;
+    session.finish()
+}
