@@ -1,5 +1,6 @@
 //! The command line's grammar. The doc comments are the text of `--help`.
 
+use crate::facts::MemorySpec;
 use crate::input::target;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use clif_memopt::{Pass, UnknownPass};
@@ -37,6 +38,27 @@ pub(crate) enum Command {
         #[command(flatten)]
         options: Options,
     },
+    /// JIT-compile each file and run its `; run:` lines
+    Run {
+        /// The CLIF files, or `-` for standard input
+        #[arg(value_name = "FILE", required = true)]
+        files: Vec<PathBuf>,
+        /// Fail a line that runs for longer; 0 means no limit
+        #[arg(long, value_name = "SECONDS", default_value = "60")]
+        timeout: u32,
+        #[command(flatten)]
+        options: Options,
+    },
+    /// Write an HTML page that shows each function before and after, with reasons
+    Report {
+        /// The CLIF file, or `-` for standard input
+        input: PathBuf,
+        /// The page to write
+        #[arg(short, long, value_name = "OUT.html")]
+        output: PathBuf,
+        #[command(flatten)]
+        options: Options,
+    },
 }
 
 /// What all commands accept.
@@ -52,16 +74,26 @@ pub(crate) struct Options {
     /// Inline calls to functions of the same file
     #[arg(long, help_heading = "Optimizer")]
     pub inline: bool,
-    /// Stop after this many rewrites in each file
-    #[arg(long, value_name = "N", help_heading = "Optimizer")]
-    pub fuel: Option<u64>,
-    /// Run Cranelift's verifier after each pass
+    /// Infer nothing about the file's functions for their callers
     #[arg(long, help_heading = "Optimizer")]
-    pub verify_passes: bool,
+    pub no_summaries: bool,
     /// How many threads to use [default: one per CPU]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     #[arg(help_heading = "Optimizer")]
     pub threads: Option<u16>,
+
+    /// Facts about callees and memory: a preset or a file; repeatable
+    #[arg(long, value_name = "libc|objc|FILE.toml", help_heading = "Promises")]
+    pub facts: Vec<PathBuf>,
+    /// An alias region's id means the same memory in every function
+    #[arg(long, help_heading = "Promises")]
+    pub module_wide_regions: bool,
+    /// The code will be linked with `memcpy`, `memmove` and `memset`
+    #[arg(long, help_heading = "Promises")]
+    pub libcalls: bool,
+    /// The memory that is looked at after a trap: `anything`, `nothing` or region ids
+    #[arg(long, value_name = "MEMORY", default_value = "anything", help_heading = "Promises")]
+    pub visible_after_trap: MemorySpec,
 
     /// The target, in place of the file's `target` lines [default: this host]
     #[arg(long, value_name = "TRIPLE", value_parser = target::parse, help_heading = "Cranelift")]
@@ -73,9 +105,22 @@ pub(crate) struct Options {
     /// Count loads, stores, calls, frame bytes and code bytes, before and after
     #[arg(long, help_heading = "Diagnostics")]
     pub stats: bool,
+    /// Say what was done, and why the rest was left alone
+    #[arg(long, value_enum, value_name = "FORMAT", help_heading = "Diagnostics")]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "text")]
+    pub explain: Option<Format>,
+    /// Write the explanations here, or to standard output for `-`, instead of to standard error
+    #[arg(long, value_name = "FILE", requires = "explain", help_heading = "Diagnostics")]
+    pub explain_output: Option<PathBuf>,
     /// Print the seconds that were spent
     #[arg(long, help_heading = "Diagnostics")]
     pub time: bool,
+    /// Stop after this many rewrites in each file
+    #[arg(long, value_name = "N", help_heading = "Diagnostics")]
+    pub fuel: Option<u64>,
+    /// Run Cranelift's verifier after each pass
+    #[arg(long, help_heading = "Diagnostics")]
+    pub verify_passes: bool,
 }
 
 /// A list that is one argument, where clap would take a `Vec` for several.
@@ -98,4 +143,12 @@ pub(crate) enum Level {
     Fast,
     /// Everything
     Full,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Format {
+    /// With excerpts from the input
+    Text,
+    /// One line for each file
+    Json,
 }

@@ -28,6 +28,6 @@ pub(crate) fn cranelift<T>(call: impl FnOnce() -> T) -> Result<T> {
     result.map_err(|payload| {
         let owned = payload.downcast_ref::<String>().map(String::as_str);
         let cause = owned.or(payload.downcast_ref::<&str>().copied()).unwrap_or("no cause given");
-        anyhow!("Cranelift cannot handle this input: {cause}")
+        anyhow!("Cranelift gave up: {cause}")
     })
 }

@@ -13,10 +13,15 @@
 mod args;
 mod backend;
 mod commands;
+mod explain;
+mod facts;
 mod guard;
 mod input;
+mod jit;
 mod output;
 mod print;
+mod report;
+mod script;
 mod session;
 mod stats;
 
@@ -52,8 +57,8 @@ fn report(error: &anyhow::Error, streams: &mut Streams) -> io::Result<u8> {
         write!(stream, "{usage}")?;
         return Ok(if usage.use_stderr() { 2 } else { 0 });
     }
-    // A reader such as `head` may leave early, which needs no message.
-    if !error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe) {
+
+    if !output::reader_has_left(error) {
         writeln!(streams.stderr, "error: {error:#}")?;
     }
     Ok(1)

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use std::fs;
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::Path;
 
 /// Writes `bytes` to `path`, or to `stdout` if that is `-`.
@@ -12,6 +12,11 @@ pub(crate) fn write(path: &Path, bytes: &[u8], stdout: &mut dyn Write) -> Result
         return written.context("cannot write to standard output");
     }
     replace(path, bytes).with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Whether the error is only that a reader such as `head` has seen enough.
+pub(crate) fn reader_has_left(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe)
 }
 
 fn replace(path: &Path, bytes: &[u8]) -> Result<()> {

@@ -4,12 +4,13 @@ use crate::args::{self, Options};
 use crate::backend::{self, Code};
 use crate::input::target::Destination;
 use crate::input::{Program, Source};
-use crate::{Streams, stats};
+use crate::{Streams, explain, facts, output, stats};
 use anyhow::{Context, Result};
-use clif_memopt::{Config, Definition, Level, Optimizer, Stats};
+use clif_memopt::{Config, Definition, Facts, Level, Optimizer, Stats};
 use cranelift_codegen::ir::Function;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use rayon::prelude::*;
+use std::borrow::Cow;
 use std::path::Path;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
@@ -17,33 +18,55 @@ use std::time::{Duration, Instant};
 /// One command at work.
 pub(crate) struct Session<'a, 'io> {
     pub streams: &'a mut Streams<'io>,
-    options: &'a Options,
+    pub options: &'a Options,
     config: Config,
     /// Without `--threads`, rayon's global pool is used.
     pool: Option<rayon::ThreadPool>,
     totals: stats::Totals,
     library_time: Duration,
     cranelift_time: Option<Duration>,
+    run_time: Option<Duration>,
+    /// What `--explain-output` will receive.
+    explanations: Vec<u8>,
 }
 
 /// A function after our passes.
 pub(crate) struct Optimized {
     pub func: Function,
     pub stats: Stats,
+    changed: bool,
+}
+
+impl Optimized {
+    /// The function without the value aliases that rewrites leave behind.
+    pub(crate) fn readable(&self) -> Cow<'_, Function> {
+        let mut func = Cow::Borrowed(&self.func);
+        if self.changed {
+            func.to_mut().dfg.resolve_all_aliases();
+        }
+        func
+    }
 }
 
 impl<'a, 'io> Session<'a, 'io> {
     pub(crate) fn new(options: &'a Options, streams: &'a mut Streams<'io>) -> Result<Self> {
         let pool = |threads: u16| rayon::ThreadPoolBuilder::new().num_threads(threads.into());
         Ok(Self {
-            config: config(options),
+            config: config(options, facts::load(&options.facts, streams.stdin)?),
             pool: options.threads.map(|threads| pool(threads).build()).transpose()?,
             streams,
             options,
             totals: stats::Totals::default(),
             library_time: Duration::ZERO,
             cranelift_time: None,
+            run_time: None,
+            explanations: Vec::new(),
         })
+    }
+
+    /// Gathers remarks even without `--explain`.
+    pub(crate) fn with_remarks(self) -> Self {
+        Self { config: self.config.remarks(true), ..self }
     }
 
     /// Reads and verifies a file.
@@ -70,8 +93,10 @@ impl<'a, 'io> Session<'a, 'io> {
         })?;
         self.library_time += stats.iter().map(Stats::time).sum::<Duration>();
 
-        let optimized: Vec<_> =
-            funcs.into_iter().zip(stats).map(|(func, stats)| Optimized { func, stats }).collect();
+        let results = funcs.into_iter().zip(stats).zip(&program.functions);
+        let optimized: Vec<_> = results
+            .map(|((func, stats), input)| Optimized { changed: func != input.func, func, stats })
+            .collect();
         self.inspect(program, &optimized)?;
         Ok(optimized)
     }
@@ -80,11 +105,17 @@ impl<'a, 'io> Session<'a, 'io> {
     fn inspect(&mut self, program: &Program, optimized: &[Optimized]) -> Result<()> {
         let pairs: Vec<_> = program.functions.iter().zip(optimized).collect();
         let verdicts = self.each("verifying", &pairs, |(before, after)| {
-            if before.func == after.func { Ok(()) } else { program.verify(before, &after.func) }
+            if after.changed { program.verify(before, &after.func) } else { Ok(()) }
         });
         let verdict: Result<()> = verdicts.into_iter().collect();
         verdict.context("the optimizer made invalid code; `--verify-passes` finds the pass")?;
 
+        if let Some(format) = self.options.explain {
+            explain::write(&mut self.explanations, format, program, optimized)?;
+            if self.options.explain_output.is_none() {
+                self.streams.stderr.write_all(&std::mem::take(&mut self.explanations))?;
+            }
+        }
         if self.options.stats {
             let isa = &*program.isa;
             let changes = self.each("measuring", &pairs, |(before, after)| {
@@ -108,6 +139,11 @@ impl<'a, 'io> Session<'a, 'io> {
         codes
     }
 
+    /// Counts time that the compiled code itself took.
+    pub(crate) fn add_run_time(&mut self, time: Duration) {
+        *self.run_time.get_or_insert_default() += time;
+    }
+
     /// Does a job on each item in parallel, showing progress. The results are in the items' order.
     pub(crate) fn each<T: Sync, R: Send>(
         &self,
@@ -128,6 +164,9 @@ impl<'a, 'io> Session<'a, 'io> {
 
     /// Prints the diagnostics that cover all files.
     pub(crate) fn finish(&mut self) -> Result<()> {
+        if let Some(path) = &self.options.explain_output {
+            output::write(path, &self.explanations, self.streams.stdout)?;
+        }
         let stderr = &mut *self.streams.stderr;
         if self.options.stats {
             write!(stderr, "{}", self.totals)?;
@@ -136,6 +175,7 @@ impl<'a, 'io> Session<'a, 'io> {
             let times = [
                 ("memopt", Some(self.library_time)),
                 ("compile", self.cranelift_time.map(|time| time + self.library_time)),
+                ("run", self.run_time),
             ];
             for (name, time) in times {
                 if let Some(time) = time {
@@ -147,7 +187,7 @@ impl<'a, 'io> Session<'a, 'io> {
     }
 }
 
-fn config(options: &Options) -> Config {
+fn config(options: &Options, facts: Facts) -> Config {
     let mut config = Config::default()
         .passes(options.passes.0.iter().copied())
         .level(match options.level {
@@ -155,6 +195,12 @@ fn config(options: &Options) -> Config {
             args::Level::Full => Level::Full,
         })
         .inlining(options.inline)
+        .summaries(!options.no_summaries)
+        .facts(facts)
+        .module_wide_regions(options.module_wide_regions)
+        .libcalls(options.libcalls)
+        .visible_after_trap(options.visible_after_trap.clone().into())
+        .remarks(options.explain.is_some())
         .verify_passes(options.verify_passes);
     if let Some(fuel) = options.fuel {
         config = config.fuel(fuel);

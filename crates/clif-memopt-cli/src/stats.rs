@@ -2,7 +2,7 @@
 
 use crate::backend::Code;
 use clif_memopt::Stats;
-use cranelift_codegen::ir::Function;
+use cranelift_codegen::ir::{Function, Inst};
 use std::fmt;
 use std::ops::AddAssign;
 
@@ -21,15 +21,22 @@ pub(crate) struct Size {
 impl Size {
     pub(crate) const LABELS: [&str; 5] = ["loads", "stores", "calls", "frame bytes", "code bytes"];
 
-    pub(crate) fn of(func: &Function, code: Option<&Code>) -> Self {
+    /// Counts the loads, stores and calls among `insts`.
+    pub(crate) fn of_instructions(func: &Function, insts: impl Iterator<Item = Inst>) -> Self {
         let mut size = Self::default();
-        for inst in func.layout.blocks().flat_map(|block| func.layout.block_insts(block)) {
+        for inst in insts {
             let data = &func.dfg.insts[inst];
             let (opcode, has_address) = (data.opcode(), data.memflags().is_some());
             size.loads += u64::from(has_address && opcode.can_load());
             size.stores += u64::from(has_address && opcode.can_store());
             size.calls += u64::from(opcode.is_call());
         }
+        size
+    }
+
+    pub(crate) fn of(func: &Function, code: Option<&Code>) -> Self {
+        let insts = func.layout.blocks().flat_map(|block| func.layout.block_insts(block));
+        let size = Self::of_instructions(func, insts);
         let Some(buffer) = code.map(|code| &code.compiled.buffer) else {
             return Self { uncompiled: 1, ..size };
         };

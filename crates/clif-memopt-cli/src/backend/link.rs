@@ -3,6 +3,7 @@
 use super::Code;
 use anyhow::Result;
 use cranelift_codegen::binemit::Reloc;
+use cranelift_codegen::ir::function::FunctionParameters;
 use cranelift_codegen::ir::{ExternalName, Function, Signature, UserExternalName, UserFuncName};
 use cranelift_codegen::{FinalizedMachReloc, FinalizedRelocTarget};
 use cranelift_module::{FuncId, FuncOrDataId, Linkage, Module, ModuleReloc, ModuleRelocTarget};
@@ -15,11 +16,11 @@ pub(crate) fn defined_symbol(func: &Function) -> String {
     }
 }
 
-/// The symbol that `func` refers to by `name`, unless it is one that only a linker knows.
-pub(crate) fn used_symbol(func: &Function, name: &ExternalName) -> Option<String> {
+/// The symbol that a function means by `name`, unless it is one that only a linker knows.
+pub(crate) fn used_symbol(params: &FunctionParameters, name: &ExternalName) -> Option<String> {
     match name {
         ExternalName::TestCase(name) => Some(String::from_utf8_lossy(name.raw()).into()),
-        ExternalName::User(name) => func.params.user_named_funcs().get(*name).map(user_symbol),
+        ExternalName::User(name) => params.user_named_funcs().get(*name).map(user_symbol),
         ExternalName::LibCall(call) => Some(cranelift_module::default_libcall_names()(*call)),
         ExternalName::KnownSymbol(_) => None,
     }
@@ -32,7 +33,7 @@ fn user_symbol(name: &UserExternalName) -> String {
 /// The symbol that a relocation in the code of `func` needs.
 pub(crate) fn needed_symbol(func: &Function, reloc: &FinalizedMachReloc) -> Option<String> {
     match &reloc.target {
-        FinalizedRelocTarget::ExternalName(name) => used_symbol(func, name),
+        FinalizedRelocTarget::ExternalName(name) => used_symbol(&func.params, name),
         FinalizedRelocTarget::Func(_) => None,
     }
 }

@@ -2,6 +2,9 @@
 
 mod compile;
 mod opt;
+mod report;
+mod run;
+mod tally;
 
 use crate::Streams;
 use crate::args::Command;
@@ -16,6 +19,14 @@ pub(crate) fn dispatch(command: &Command, streams: &mut Streams) -> Result<bool>
         }
         Command::Compile { input, output, options } => {
             compile::run(Session::new(options, streams)?, input, output).map(|()| true)
+        }
+        Command::Report { input, output, options } => {
+            report::run(Session::new(options, streams)?, input, output).map(|()| true)
+        }
+        Command::Run { files, timeout, options } => {
+            tally::each_file(Session::new(options, streams)?, files, |session, path, tally| {
+                run::file(session, path, *timeout, tally)
+            })
         }
     }
 }

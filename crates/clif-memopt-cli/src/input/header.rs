@@ -1,4 +1,4 @@
-//! The `set` and `target` lines at the top of a file test.
+//! The `test`, `set` and `target` lines at the top of a file test.
 //!
 //! Cranelift's reader would turn them into finished ISAs, where a setting that was written
 //! cannot be told from a default. We need the difference to put our own defaults underneath.
@@ -23,12 +23,14 @@ pub(super) struct Header<'a> {
     /// From the `set` lines. Each applies to the `target` lines below it.
     pub settings: Vec<Setting<'a>>,
     pub targets: Vec<TargetLine<'a>>,
+    /// Whether it says `test run`, which makes the host's calling convention the default.
+    pub is_run_test: bool,
 }
 
-/// Returns the header, and the text with its lines blanked out, so that offsets still agree.
+/// Returns the header, and the text with its lines left empty.
 pub(super) fn split(source: &Source) -> Result<(Header<'_>, String)> {
     let mut header = Header::default();
-    let mut rest = String::with_capacity(source.text.len());
+    let (mut rest, mut consumed) = (String::with_capacity(source.text.len()), 0);
     for (line, text) in (1..).zip(source.text.split_inclusive('\n')) {
         let code = text.split([';', '\n']).next().unwrap_or(text);
         let mut words = code.split_whitespace();
@@ -40,16 +42,14 @@ pub(super) fn split(source: &Source) -> Result<(Header<'_>, String)> {
                 let settings = words.map(setting).collect();
                 header.targets.push(TargetLine { line, triple, settings });
             }
-            None | Some("test" | "feature") => {
-                rest.push_str(text);
-                continue;
-            }
+            Some("test") => header.is_run_test |= words.next() == Some("run"),
+            None | Some("feature") => rest.push_str(code),
             Some(_) => break,
         }
-        rest.extend(std::iter::repeat_n(' ', code.len()));
         rest.push_str(&text[code.len()..]);
+        consumed += text.len();
     }
-    rest.push_str(&source.text[rest.len()..]);
+    rest.push_str(&source.text[consumed..]);
 
     if let (Some(setting), Some(target)) = (header.settings.last(), header.targets.last())
         && setting.line > target.line

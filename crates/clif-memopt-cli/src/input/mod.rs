@@ -1,8 +1,11 @@
 //! Reads a CLIF file into verified functions and a target.
 
 mod header;
+mod legacy;
+mod limits;
 mod source;
 pub(crate) mod target;
+mod unnamed;
 
 pub(crate) use source::Source;
 
@@ -11,16 +14,29 @@ use crate::guard;
 use anyhow::{Context, Result};
 use cranelift_codegen::ir::entities::AnyEntity;
 use cranelift_codegen::ir::{Function, Opcode};
-use cranelift_codegen::isa::OwnedTargetIsa;
-use cranelift_reader::{ParseOptions, SourceMap};
+use cranelift_codegen::isa::{CallConv, OwnedTargetIsa};
+use cranelift_codegen::settings::FlagsOrIsa;
+use cranelift_reader::{ParseOptions, SourceMap, TestFile};
 use std::fmt::Display;
 use target::Destination;
+use target_lexicon::Architecture;
 
 /// A CLIF file, as it was read.
 pub(crate) struct Program {
     pub source: Source,
     pub isa: OwnedTargetIsa,
     pub functions: Vec<Parsed>,
+    pub comments: Vec<Comment>,
+    /// Whether the header says `test run`.
+    pub is_run_test: bool,
+}
+
+/// A comment, from its semicolon on.
+pub(crate) struct Comment {
+    pub line: usize,
+    pub text: String,
+    /// The index of the function that it is in or below.
+    pub function: Option<usize>,
 }
 
 /// A function, and where its parts were written.
@@ -33,20 +49,32 @@ pub(crate) struct Parsed {
 impl Parsed {
     /// The line that defines `entity`, if it is part of the input.
     pub(crate) fn line_of(&self, entity: AnyEntity) -> Option<usize> {
-        self.map.location(entity).map(|location| location.line_number)
+        match entity {
+            AnyEntity::Function => Some(self.line),
+            _ => self.map.location(entity).map(|location| location.line_number),
+        }
     }
 }
 
 impl Program {
     pub(crate) fn parse(source: Source, options: &Options, to: Destination) -> Result<Self> {
         let (header, text) = header::split(&source)?;
-        let file =
-            guard::cranelift(|| cranelift_reader::parse_test(&text, ParseOptions::default()))
-                .with_context(|| source.name.clone())?
-                .map_err(|error| source.error(error.location.line_number, error.message))?;
+        // The reader's version of the file has the same lines, at other offsets.
+        let body = Source::new(String::new(), unnamed::name_all(text));
+        limits::check(&source, &body.text)?;
+        let file = parse_functions(&source, &body.text, header.is_run_test)?;
 
+        // The reader's comments are slices of its input.
+        let comment = |it: &cranelift_reader::Comment, function| Comment {
+            line: body.line_at(it.text.as_ptr().addr() - body.text.as_ptr().addr()),
+            text: it.text.into(),
+            function,
+        };
+        let mut comments: Vec<_> =
+            file.preamble_comments.iter().map(|it| comment(it, None)).collect();
         let mut functions = Vec::new();
-        for (func, details) in file.functions {
+        for (index, (func, details)) in file.functions.into_iter().enumerate() {
+            comments.extend(details.comments.iter().map(|it| comment(it, Some(index))));
             functions.push(Parsed { func, line: details.location.line_number, map: details.map });
         }
         let request = target::Request {
@@ -57,12 +85,20 @@ impl Program {
             has_tail_calls: functions.iter().any(|it| has_tail_call(&it.func)),
         };
         let isa = request.choose()?;
-        Ok(Self { source, isa, functions })
+        Ok(Self { is_run_test: header.is_run_test, source, isa, functions, comments })
     }
 
     /// Runs Cranelift's verifier on `func`, which is `parsed` or was made from it.
     pub(crate) fn verify(&self, parsed: &Parsed, func: &Function) -> Result<()> {
-        let verdict = guard::cranelift(|| cranelift_codegen::verify_function(func, &*self.isa));
+        if !unnamed::all_named(func) {
+            return Err(self.error(parsed, "write `%name` or `u0:12` in place of `userextname`"));
+        }
+        // Tests for Cranelift's interpreters mix pointer widths, which no ISA would accept.
+        let rules: FlagsOrIsa = match self.isa.triple().architecture {
+            Architecture::Pulley32 | Architecture::Pulley32be => self.isa.flags().into(),
+            _ => (&*self.isa).into(),
+        };
+        let verdict = guard::cranelift(|| cranelift_codegen::verify_function(func, rules));
         let errors = verdict.map_err(|error| self.error(parsed, error))?.err();
         let Some(first) = errors.iter().flat_map(|errors| &errors.0).next() else {
             return Ok(());
@@ -76,6 +112,16 @@ impl Program {
         let (file, line, name) = (&self.source.name, parsed.line, &parsed.func.name);
         anyhow::anyhow!("{file}:{line}: function {name}: {cause:#}")
     }
+}
+
+fn parse_functions<'a>(source: &Source, text: &'a str, is_run_test: bool) -> Result<TestFile<'a>> {
+    let mut options = ParseOptions::default();
+    if is_run_test {
+        options.default_calling_convention = CallConv::triple_default(&target_lexicon::HOST);
+    }
+    let parsed = guard::cranelift(|| cranelift_reader::parse_test(text, options));
+    let parsed = parsed.with_context(|| source.name.clone())?;
+    parsed.map_err(|error| legacy::error(source, error.location.line_number, error.message))
 }
 
 fn has_tail_call(func: &Function) -> bool {

@@ -45,15 +45,21 @@ impl Source {
 
     /// A line without the space around it; empty if there is no such line.
     pub(crate) fn line(&self, number: usize) -> &str {
-        let start = self.line_starts.get(number.wrapping_sub(1));
-        start.and_then(|&start| self.text[start..].lines().next()).unwrap_or("").trim()
+        let Some(&start) = self.line_starts.get(number.wrapping_sub(1)) else { return "" };
+        let end = self.line_starts.get(number).copied().unwrap_or(self.text.len());
+        self.text[start..end].trim()
     }
 
-    /// A line with its number, cut short and made harmless to a terminal.
-    pub(crate) fn excerpt(&self, number: usize) -> String {
+    /// A line, cut short and made harmless to a terminal.
+    pub(crate) fn shown(&self, number: usize) -> String {
         let mut chars = self.line(number).chars().map(|c| if c.is_control() { ' ' } else { c });
-        let shown: String = chars.by_ref().take(EXCERPT_CHARS).collect();
-        format!("{number:>6} | {shown}{}", if chars.next().is_some() { "..." } else { "" })
+        let start: String = chars.by_ref().take(EXCERPT_CHARS).collect();
+        start + if chars.next().is_some() { "..." } else { "" }
+    }
+
+    /// A line with its number.
+    pub(crate) fn excerpt(&self, number: usize) -> String {
+        format!("{number:>6} | {}", self.shown(number))
     }
 
     /// An error that names a line and shows it.

@@ -1,12 +1,12 @@
 //! Chooses the target and Cranelift's settings. From weakest to strongest, they come from our
 //! defaults, the file's header, what the command depends on, and `--set`.
 
-use super::Source;
 use super::header::{Header, Setting, TargetLine};
+use super::{Source, legacy};
 use crate::args::Options;
 use anyhow::{Context, Result, anyhow, bail};
 use clap::error::ErrorKind;
-use cranelift_codegen::isa::{self, LookupError, OwnedTargetIsa, TargetIsa};
+use cranelift_codegen::isa::{self, OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_reader::{Location, ParseError, ParseOptionError, parse_option};
 use target_lexicon::{Architecture, BinaryFormat, HOST, OperatingSystem, Triple};
@@ -21,9 +21,8 @@ pub(crate) enum Destination {
 /// Parses a triple that Cranelift can compile for. A bare architecture means this host's
 /// system if it is this host's architecture, and otherwise ELF.
 pub(crate) fn parse(name: &str) -> Result<Triple> {
-    let unknown = || {
-        anyhow!("unknown target `{name}`; the architectures are x86_64, aarch64, riscv64 and s390x")
-    };
+    let unknown =
+        || anyhow!("unknown target `{name}`; try x86_64, aarch64, riscv64, s390x or pulley64");
     let mut triple: Triple = name.parse().map_err(|_| unknown())?;
     isa::lookup(triple.clone()).map_err(|_| unknown())?;
     if triple.architecture == HOST.architecture
@@ -62,19 +61,13 @@ pub(super) struct Request<'a> {
 
 impl Request<'_> {
     /// Takes `--target`, or else the first `target` line that this host can run, or else the
-    /// first one. Without any, the target is this host.
+    /// first that we optimize for, or else the first. Without any, the target is this host.
     pub(super) fn choose(&self) -> Result<OwnedTargetIsa> {
         if self.options.target.is_some() || self.header.targets.is_empty() {
             return self.build(self.options.target.clone().unwrap_or(HOST), None);
         }
-        // Files list Cranelift's interpreter among their targets, which we do not build.
-        let disabled = |name| matches!(name_lookup(name), Some(LookupError::SupportDisabled));
-        let mut lines: Vec<_> = self.header.targets.iter().collect();
-        if lines.iter().any(|line| !disabled(line.triple)) {
-            lines.retain(|line| !disabled(line.triple));
-        }
         let mut candidates = Vec::new();
-        for line in lines {
+        for line in &self.header.targets {
             let triple = parse(line.triple).map_err(|error| self.source.error(line.line, error))?;
             candidates.push((triple, line));
         }
@@ -86,18 +79,24 @@ impl Request<'_> {
                 }
             }
         }
-        let (triple, line) = candidates.swap_remove(0);
+        let is_optimized = |(triple, _): &(Triple, _)| {
+            matches!(triple.architecture, Architecture::X86_64 | Architecture::Aarch64(_))
+        };
+        let first = candidates.iter().position(is_optimized).unwrap_or(0);
+        let (triple, line) = candidates.swap_remove(first);
         self.build(triple, Some(line))
     }
 
     fn build(&self, triple: Triple, line: Option<&TargetLine>) -> Result<OwnedTargetIsa> {
-        let mut flags = Flags { shared: settings::builder(), isa: isa::lookup(triple.clone())? };
+        let mut flags = Flags::new(triple.clone())?;
         self.set_defaults(&mut flags, &triple)?;
 
         let above = |setting: &&Setting| line.is_none_or(|line| setting.line < line.line);
         let shared = self.header.settings.iter().filter(above);
         for setting in shared.chain(line.iter().flat_map(|line| &line.settings)) {
-            flags.apply(setting.text).map_err(|error| self.source.error(setting.line, error))?;
+            flags
+                .apply(setting.text)
+                .map_err(|error| legacy::error(self.source, setting.line, error))?;
         }
 
         flags.apply("opt_level=speed")?;
@@ -106,10 +105,12 @@ impl Request<'_> {
         flags.apply(&format!("is_pic={}", self.destination == Destination::Object))?;
 
         for setting in &self.options.settings {
-            flags.apply(setting).map_err(|error| {
-                let message = format!("--set: {error} for {}\n", triple.architecture);
-                clap::Error::raw(ErrorKind::InvalidValue, message)
-            })?;
+            let Err(error) = flags.apply(setting) else { continue };
+            // A setting for this host, such as `has_avx=false`, passes over files for other targets.
+            if line.is_none() || Flags::new(HOST).and_then(|mut it| it.apply(setting)).is_err() {
+                let message = format!("--set: {error} (the target is {})\n", triple.architecture);
+                bail!(clap::Error::raw(ErrorKind::InvalidValue, message));
+            }
         }
         let isa = flags.isa.finish(settings::Flags::new(flags.shared));
         isa.with_context(|| format!("{}: Cranelift refuses the settings", self.source.name))
@@ -134,10 +135,6 @@ impl Request<'_> {
     }
 }
 
-fn name_lookup(name: &str) -> Option<LookupError> {
-    isa::lookup(name.parse().ok()?).err()
-}
-
 /// Cranelift's two tables of settings.
 struct Flags {
     shared: settings::Builder,
@@ -145,6 +142,10 @@ struct Flags {
 }
 
 impl Flags {
+    fn new(triple: Triple) -> Result<Self> {
+        Ok(Self { shared: settings::builder(), isa: isa::lookup(triple)? })
+    }
+
     /// Applies `name` or `name=value` to the table that has the name.
     fn apply(&mut self, setting: &str) -> Result<()> {
         let apply =

@@ -1,0 +1,139 @@
+//! `--facts`: presets by name, and TOML files.
+
+mod function;
+mod values;
+
+pub(crate) use values::MemorySpec;
+
+use crate::input::Source;
+use anyhow::{Context, Result, bail, ensure};
+use clif_memopt::Symbol;
+use clif_memopt::facts::{Facts, RefCounting};
+use function::FunctionSpec;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use std::collections::{BTreeMap, HashSet};
+use std::io::Read;
+use std::path::PathBuf;
+use toml::Spanned;
+use values::{Data, Name};
+
+/// The version of the format that we read.
+const VERSION: i64 = 1;
+
+/// Joins presets and files. A later file's description of a name replaces an earlier one.
+pub(crate) fn load(arguments: &[PathBuf], stdin: &mut dyn Read) -> Result<Facts> {
+    arguments.iter().try_fold(Facts::default(), |facts, argument| match argument.to_str() {
+        Some("libc") => Ok(facts.libc()),
+        Some("objc") => Ok(facts.objc()),
+        _ => {
+            let source = Source::read(argument, stdin);
+            add_file(facts, &source.context("--facts takes `libc`, `objc` or a TOML file")?)
+        }
+    })
+}
+
+#[derive(Deserialize)]
+struct Versioned {
+    version: Option<Spanned<i64>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct File {
+    #[serde(rename = "version")]
+    _version: i64,
+    volatile_regions: Vec<u32>,
+    all_memory_volatile: bool,
+    memory_stays_mapped: bool,
+    functions: BTreeMap<Spanned<String>, FunctionSpec>,
+    constants: BTreeMap<Spanned<String>, Data>,
+    ref_counting: Vec<Spanned<Runtime>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Runtime {
+    retain: Name,
+    release: Name,
+    store_strong: Option<Name>,
+    autorelease: Option<Name>,
+    retain_autorelease: Option<Name>,
+    init_weak: Option<Name>,
+}
+
+fn add_file(mut facts: Facts, source: &Source) -> Result<Facts> {
+    // The version comes first: a newer file may have keys that we would call unknown.
+    if let Some(version) = parse::<Versioned>(source)?.version
+        && *version.get_ref() != VERSION
+    {
+        let message = format!("this memopt reads version {VERSION} of the facts format");
+        return Err(source.error(source.line_at(version.span().start), message));
+    }
+    let file: File = parse(source)?;
+
+    for (symbol, function) in entries(source, file.functions, FunctionSpec::build)? {
+        facts = facts.function(symbol, function);
+    }
+    for (symbol, bytes) in entries(source, file.constants, Data::into_bytes)? {
+        facts = facts.constant(symbol, bytes);
+    }
+    for runtime in file.ref_counting {
+        let line = source.line_at(runtime.span().start);
+        let runtime = runtime.into_inner().build().map_err(|error| source.error(line, error))?;
+        facts = facts.ref_counting(runtime);
+    }
+    facts = file.volatile_regions.into_iter().fold(facts, Facts::volatile_region);
+    if file.all_memory_volatile {
+        facts = facts.all_memory_volatile();
+    }
+    if file.memory_stays_mapped {
+        facts = facts.memory_stays_mapped();
+    }
+    Ok(facts)
+}
+
+fn parse<T: DeserializeOwned>(source: &Source) -> Result<T> {
+    toml::from_str(&source.text).map_err(|error| {
+        let line = source.line_at(error.span().map_or(0, |span| span.start));
+        source.error(line, error.message().trim_end())
+    })
+}
+
+/// Converts a table whose keys are symbols, naming the key of any entry that is wrong.
+fn entries<Spec, T>(
+    source: &Source,
+    table: BTreeMap<Spanned<String>, Spec>,
+    build: impl Fn(Spec) -> Result<T>,
+) -> Result<Vec<(Symbol, T)>> {
+    let mut seen = HashSet::new();
+    let mut entry = |key: &str, spec| {
+        let Name(symbol) = key.to_owned().try_into()?;
+        ensure!(seen.insert(symbol.clone()), "another key also means {symbol}");
+        Ok((symbol, build(spec)?))
+    };
+    let entries = table.into_iter().map(|(key, spec)| {
+        entry(key.get_ref(), spec).map_err(|error| {
+            let message = format!("`{}`: {error}", key.get_ref().escape_debug());
+            source.error(source.line_at(key.span().start), message)
+        })
+    });
+    entries.collect()
+}
+
+impl Runtime {
+    fn build(self) -> Result<RefCounting> {
+        if self.autorelease.is_some() != self.retain_autorelease.is_some() {
+            bail!("`autorelease` and `retain_autorelease` go together");
+        }
+        let mut runtime = RefCounting::new(self.retain.0, self.release.0);
+        runtime.store_strong = self.store_strong.map(|name| name.0);
+        runtime.autorelease = self.autorelease.map(|name| name.0);
+        runtime.retain_autorelease = self.retain_autorelease.map(|name| name.0);
+        runtime.init_weak = self.init_weak.map(|name| name.0);
+        Ok(runtime)
+    }
+}
+
+#[cfg(test)]
+mod tests;

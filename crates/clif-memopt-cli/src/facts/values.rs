@@ -1,0 +1,111 @@
+//! The small values of a facts file that TOML has no type for.
+
+use anyhow::{Context, Error, Result, ensure};
+use clif_memopt::Symbol;
+use clif_memopt::facts::Memory;
+use cranelift_codegen::ir::{StackSlot, UserExternalName};
+use serde::Deserialize;
+use std::str::FromStr;
+
+/// `name`, `%name`, `u0:12`, or an address such as `0x1000`.
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+pub(super) struct Name(pub Symbol);
+
+impl TryFrom<String> for Name {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        let symbol = if let Some(digits) = text.strip_prefix("0x") {
+            u64::from_str_radix(&digits.replace('_', ""), 16).ok().map(Symbol::Address)
+        } else if let Some((namespace, index)) = text.split_once(':') {
+            let namespace = namespace.strip_prefix('u').and_then(|digits| digits.parse().ok());
+            let numbers = namespace.zip(index.parse().ok());
+            numbers.map(|(namespace, index)| UserExternalName::new(namespace, index).into())
+        } else {
+            // CLIF text can spell no other name, so a fact about one could never apply.
+            let name = text.strip_prefix('%').unwrap_or(&text);
+            let is_word = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+            (is_word && !name.is_empty()).then(|| name.into())
+        };
+        symbol.map(Self).context("expected a name, `u0:12` or an address such as `0x1000`")
+    }
+}
+
+/// `ss0`.
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+pub(super) struct Slot(pub StackSlot);
+
+impl TryFrom<String> for Slot {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        let number = text.strip_prefix("ss").and_then(|digits| digits.parse().ok());
+        number.and_then(StackSlot::with_number).map(Self).context("expected a slot such as `ss0`")
+    }
+}
+
+/// `"nothing"`, `"anything"`, or a list of the `user_id`s of alias regions.
+#[derive(Clone, Deserialize)]
+#[serde(untagged, expecting = "expected \"nothing\", \"anything\" or a list of region ids")]
+pub(crate) enum MemorySpec {
+    Named(Amount),
+    Regions(Vec<u32>),
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Amount {
+    Nothing,
+    Anything,
+}
+
+impl From<MemorySpec> for Memory {
+    fn from(spec: MemorySpec) -> Self {
+        match spec {
+            MemorySpec::Named(Amount::Nothing) => Self::Nothing,
+            MemorySpec::Named(Amount::Anything) => Self::Anything,
+            MemorySpec::Regions(ids) => Self::Regions(ids),
+        }
+    }
+}
+
+/// The command line's spelling, where commas separate the ids.
+impl FromStr for MemorySpec {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let ids = || text.split(',').map(|id| id.trim().parse()).collect::<Result<_, _>>();
+        match text {
+            "nothing" => Ok(Self::Named(Amount::Nothing)),
+            "anything" => Ok(Self::Named(Amount::Anything)),
+            _ => ids().map(Self::Regions).or(Err("expected `nothing`, `anything` or region ids")),
+        }
+    }
+}
+
+/// The contents of constant data.
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Data {
+    Bytes(Vec<u8>),
+    Hex(String),
+    Text(String),
+}
+
+impl Data {
+    pub(super) fn into_bytes(self) -> Result<Vec<u8>> {
+        match self {
+            Self::Bytes(bytes) => Ok(bytes),
+            Self::Text(text) => Ok(text.into_bytes()),
+            Self::Hex(text) => {
+                let digits = text.chars().filter(|c| !c.is_whitespace()).map(|c| c.to_digit(16));
+                let digits: Vec<_> =
+                    digits.collect::<Option<_>>().context("`hex` takes hexadecimal digits")?;
+                ensure!(digits.len().is_multiple_of(2), "`hex` takes two digits for each byte");
+                Ok(digits.chunks(2).map(|pair| (pair[0] << 4 | pair[1]) as u8).collect())
+            }
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! What the report says about one function.
+
+use crate::backend;
+use crate::explain::{self, Explanation};
+use crate::input::{Parsed, Program};
+use crate::print::{self, Notes};
+use crate::session::Optimized;
+use crate::stats::Size;
+use cranelift_codegen::dominator_tree::DominatorTree;
+use cranelift_codegen::flowgraph::ControlFlowGraph;
+use cranelift_codegen::ir::entities::AnyEntity;
+use cranelift_codegen::ir::{Function, StackSlot};
+use cranelift_codegen::isa::TargetIsa;
+use cranelift_codegen::loop_analysis::LoopAnalysis;
+
+/// How many loads or stores a call counts as.
+pub(super) const CALL_COST: i64 = 10;
+/// How often a loop is taken to repeat.
+pub(super) const LOOP_TRIPS: i64 = 8;
+/// Deeper loops count as this deep.
+const DEEPEST_LOOP: u32 = 4;
+
+pub(crate) struct Comparison<'a> {
+    pub(super) input: &'a Parsed,
+    pub(super) output: &'a Optimized,
+    pub(super) before: Side,
+    pub(super) after: Side,
+    pub(super) slots: Vec<SlotFate>,
+}
+
+/// The function with or without our passes.
+pub(super) struct Side {
+    pub size: Size,
+    pub cost: i64,
+    /// With remarks as comments.
+    pub clif: String,
+    /// Cranelift's listing, or why there is none.
+    pub machine_code: String,
+}
+
+pub(super) struct SlotFate {
+    pub slot: StackSlot,
+    /// Its size in the input, unless we created it.
+    pub before: Option<u32>,
+    pub after: u32,
+    pub remarks: Vec<String>,
+}
+
+impl<'a> Comparison<'a> {
+    pub(crate) fn new(program: &Program, input: &'a Parsed, output: &'a Optimized) -> Self {
+        // What we did goes beside the input, and what we kept beside the output.
+        let (mut done, mut kept, mut all) = (Notes::new(), Notes::new(), Notes::new());
+        let explanations = explain::function(&program.source, input, output);
+        for (remark, it) in output.stats.remarks().iter().zip(&explanations) {
+            let note = note(it);
+            all.entry(remark.subject).or_default().push(note.clone());
+            let notes = if it.kind == "applied" && it.subject.line.is_some() {
+                &mut done
+            } else {
+                &mut kept
+            };
+            notes.entry(remark.subject).or_default().push(note);
+        }
+        Self {
+            before: Side::new(&input.func, &*program.isa, &done),
+            after: Side::new(&output.readable(), &*program.isa, &kept),
+            slots: slot_fates(input, &output.func, all),
+            input,
+            output,
+        }
+    }
+
+    /// The estimated cost that our passes removed.
+    pub(super) fn gain(&self) -> i64 {
+        self.before.cost - self.after.cost
+    }
+}
+
+fn note(it: &Explanation) -> String {
+    let blocker = it.blocker.as_ref().map(|place| format!(", at `{}`", place.shown()));
+    let remedy = it.remedy.map(|remedy| format!(". Help: {remedy}"));
+    format!("{}{}{}", it.message, blocker.unwrap_or_default(), remedy.unwrap_or_default())
+}
+
+impl Side {
+    fn new(func: &Function, isa: &dyn TargetIsa, notes: &Notes) -> Self {
+        let code = backend::compile(func, isa, true);
+        Self {
+            size: Size::of(func, code.as_ref().ok()),
+            cost: cost(func),
+            clif: print::function(func, notes),
+            machine_code: match code {
+                Ok(code) => code.compiled.vcode.unwrap_or_default(),
+                Err(error) => format!("Cranelift cannot compile this function: {error:#}"),
+            },
+        }
+    }
+}
+
+/// A rough count of the memory accesses that one call makes.
+fn cost(func: &Function) -> i64 {
+    let cfg = ControlFlowGraph::with_function(func);
+    let mut loops = LoopAnalysis::new();
+    loops.compute(func, &cfg, &DominatorTree::with_function(func, &cfg));
+    let cost_of = |block| {
+        let size = Size::of_instructions(func, func.layout.block_insts(block));
+        let depth = (loops.loop_level(block).level() as u32).min(DEEPEST_LOOP);
+        ((size.loads + size.stores) as i64 + size.calls as i64 * CALL_COST) * LOOP_TRIPS.pow(depth)
+    };
+    func.layout.blocks().map(cost_of).sum()
+}
+
+fn slot_fates(input: &Parsed, output: &Function, mut notes: Notes) -> Vec<SlotFate> {
+    let (old, new) = (&input.func.sized_stack_slots, &output.sized_stack_slots);
+    let slots = if old.len() > new.len() { old.keys() } else { new.keys() };
+    let fates = slots.map(|slot| SlotFate {
+        slot,
+        before: input.line_of(slot.into()).map(|_| old[slot].size),
+        after: new.get(slot).map_or(0, |data| data.size),
+        remarks: notes.remove(&AnyEntity::StackSlot(slot)).unwrap_or_default(),
+    });
+    fates.filter(|fate| fate.before.is_some() || fate.after > 0).collect()
+}
+
+impl SlotFate {
+    pub(super) fn verdict(&self) -> &'static str {
+        match self.before {
+            None => "new",
+            Some(before) if before == self.after => "kept",
+            Some(_) if self.after == 0 => "gone",
+            Some(before) if before > self.after => "shrunk",
+            Some(_) => "grown",
+        }
+    }
+}

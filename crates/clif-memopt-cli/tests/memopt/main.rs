@@ -1,0 +1,10 @@
+//! End-to-end tests of the `memopt` binary.
+
+mod bad_input;
+mod compile;
+mod diagnostics;
+mod filetests;
+mod opt;
+mod report;
+mod run;
+mod sandbox;
