@@ -73,6 +73,9 @@ impl<'a, 'io> Session<'a, 'io> {
     pub(crate) fn read(&mut self, path: &Path, destination: Destination) -> Result<Program> {
         let source = Source::read(path, self.streams.stdin)?;
         let program = Program::parse(source, self.options, destination)?;
+        if program.functions.is_empty() {
+            writeln!(self.streams.stderr, "warning: {} has no functions", program.source.name)?;
+        }
         let verdicts =
             self.each("verifying", &program.functions, |it| program.verify(it, &it.func));
         verdicts.into_iter().collect::<Result<()>>()?;

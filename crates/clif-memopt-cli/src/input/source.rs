@@ -29,7 +29,7 @@ impl Source {
         let bytes = bytes.with_context(|| format!("cannot read {name}"))?;
         // A byte-order mark selects UTF-16 instead.
         let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-        Ok(Self::new(name, text.into_owned()))
+        Ok(Self::new(name, text.replace("\r\n", "\n").replace('\r', "\n")))
     }
 
     pub(crate) fn new(name: String, text: String) -> Self {

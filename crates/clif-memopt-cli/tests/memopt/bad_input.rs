@@ -20,6 +20,11 @@ fn missing_file() {
 }
 
 #[test]
+fn empty_file() {
+    Sandbox::with("").memopt("compile in.clif -o out").exits(0).says("in.clif has no functions");
+}
+
+#[test]
 fn syntax_error() {
     refused(&around("v1 = iadd v0 v0")).says("in.clif:3: expected ','").says("| v1 = iadd v0 v0");
 }
@@ -100,6 +105,7 @@ fn files_as_editors_save_them() {
     };
     let variants = [
         windows.clone().into_bytes(),
+        clean.replace('\n', "\r").into_bytes(),
         clean.replace(' ', "\t").into_bytes(),
         format!("\u{feff}{clean}").into_bytes(),
         utf16(u16::to_le_bytes),
