@@ -1,7 +1,7 @@
 //! The figures of `--stats` and of the report.
 
 use crate::backend::Code;
-use clif_memopt::Stats;
+use clif_memopt::{Pass, Stats};
 use cranelift_codegen::ir::{Function, Inst};
 use std::fmt;
 use std::ops::AddAssign;
@@ -111,6 +111,12 @@ impl fmt::Display for Totals {
         let width = self.work.fired().map(|(rule, _)| rule.name().len()).max().unwrap_or(0);
         for (rule, count) in self.work.fired() {
             writeln!(f, "{count:8}  {rule:width$}  {}", rule.summary())?;
+        }
+        // There are times only with `--time`.
+        let times = Pass::ALL.iter().map(|&pass| (pass, self.work.pass_time(pass)));
+        for (index, (pass, time)) in times.filter(|(_, time)| !time.is_zero()).enumerate() {
+            let heading = if index == 0 { "\nseconds by pass:\n" } else { "" };
+            writeln!(f, "{heading}{:10.6}  {pass}", time.as_secs_f64())?;
         }
         Ok(())
     }

@@ -70,6 +70,13 @@ impl<'a> Comparison<'a> {
         }
     }
 
+    /// The function's name, demangled if it is from Rust.
+    pub(super) fn title(&self) -> String {
+        let name = self.input.func.name.to_string();
+        let demangled = rustc_demangle::try_demangle(name.trim_start_matches('%'));
+        demangled.map(|path| format!("{path:#}")).unwrap_or(name)
+    }
+
     /// The estimated cost that our passes removed.
     pub(super) fn gain(&self) -> i64 {
         self.before.cost - self.after.cost
@@ -90,11 +97,16 @@ impl Side {
             cost: cost(func),
             clif: print::function(func, notes),
             machine_code: match code {
-                Ok(code) => code.compiled.vcode.unwrap_or_default(),
+                Ok(code) => instructions(&code.compiled.vcode.unwrap_or_default()),
                 Err(error) => format!("Cranelift cannot compile this function: {error:#}"),
             },
         }
     }
+}
+
+/// A listing without the directives for unwinders, which take no space in the code.
+fn instructions(listing: &str) -> String {
+    listing.split_inclusive('\n').filter(|line| !line.trim_start().starts_with("unwind ")).collect()
 }
 
 /// A rough count of the memory accesses that one call makes.

@@ -94,7 +94,7 @@ fn summary(it: &Comparison) -> Markup {
     let figures = it.before.size.figures().into_iter().zip(it.after.size.figures());
     html! {
         summary.row {
-            code.name { (it.input.func.name) }
+            code.name { (it.title()) }
             span.number { (it.gain()) }
             @for (before, after) in figures {
                 span.number.(trend(before, after)) {
@@ -108,7 +108,7 @@ fn summary(it: &Comparison) -> Markup {
 fn body(it: &Comparison) -> Markup {
     html! {
         div.body {
-            p.quiet { code { (it.input.func.name) } ", from line " (it.input.line) "." }
+            p.quiet { code { (it.title()) } ", from line " (it.input.line) "." }
             @if !it.slots.is_empty() { (slots(&it.slots)) }
             div.sides {
                 h3 { "CLIF before" }
