@@ -1,0 +1,43 @@
+//! `memopt-wasm compile`.
+
+use crate::setup::{Setup, Source};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use wasmtime::CodeHint;
+use wasmtime::error::{Context, Result, ensure};
+
+#[derive(clap::Args)]
+pub(crate) struct Compile {
+    /// A .wasm or .wat file
+    module: PathBuf,
+
+    /// Where to write the result [default: the module's name with .cwasm, in this folder]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+
+    #[command(flatten)]
+    setup: Setup,
+}
+
+impl Compile {
+    pub(crate) fn execute(mut self) -> Result<ExitCode> {
+        let source = Source::read(&self.module)?;
+        let output = self.output.unwrap_or_else(|| {
+            PathBuf::from(self.module.file_name().unwrap_or_default()).with_extension("cwasm")
+        });
+        let is_input =
+            output.canonicalize().is_ok_and(|it| Some(it) == self.module.canonicalize().ok());
+        ensure!(!is_input, "{} is the input; choose another output with -o", output.display());
+
+        let config = self.setup.config()?;
+        let artifact =
+            source.compile(&self.setup.engine(&config)?, |builder| match builder.hint() {
+                Some(CodeHint::Component) => builder.compile_component_serialized(),
+                _ => builder.compile_module_serialized(),
+            })?;
+        std::fs::write(&output, artifact)
+            .with_context(|| format!("cannot write {}", output.display()))?;
+        self.setup.report(None);
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,15 @@
+//! Reads the IR that Wasmtime emits. Nothing here changes a function.
+
+mod access;
+mod eras;
+mod guard;
+mod heaps;
+mod value;
+mod walk;
+
+pub(crate) use access::{Access, Address, Builtin};
+pub(crate) use eras::{Era, eras};
+pub(crate) use guard::{Check, Guard, MAX_FAULT_ADDRESS, NULL_PAGE};
+pub(crate) use heaps::{Heap, Heaps};
+pub(crate) use value::constant;
+pub(crate) use walk::{Extents, Position, Scoped, Walk};

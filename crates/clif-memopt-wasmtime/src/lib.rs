@@ -1,0 +1,41 @@
+//! Runs [`clif_memopt`] inside Wasmtime.
+//!
+//! Wasmtime has no hook for a pass, so the root `Cargo.toml` of your workspace must swap in one
+//! that does:
+//!
+//! ```toml
+//! [patch.crates-io]
+//! wasmtime-internal-cranelift = { path = "clif-memopt/crates/wasmtime-hook" }
+//! ```
+//!
+//! Then one call turns the optimizer on, for the engines made from that `Config`:
+//!
+//! ```
+//! let mut config = wasmtime::Config::new();
+//! clif_memopt_wasmtime::enable(&mut config);
+//! let engine = wasmtime::Engine::new(&config)?;
+//! # wasmtime::error::Ok(())
+//! ```
+//!
+//! A [`Switch`] chooses the passes, and a [`Recorder`] tells what they did.
+
+mod audit;
+mod facts;
+mod ir;
+mod pipeline;
+mod recorder;
+mod rewrite;
+mod switch;
+
+pub use clif_memopt;
+pub use recorder::{Recorder, Totals};
+pub use switch::Switch;
+
+/// Turns on every pass for the engines that are made from `config`.
+///
+/// # Panics
+///
+/// As Wasmtime's own compiler settings do, if `config` has its compiler disabled.
+pub fn enable(config: &mut wasmtime::Config) -> &mut wasmtime::Config {
+    Switch::default().apply(config)
+}
