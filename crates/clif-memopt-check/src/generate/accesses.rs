@@ -1,0 +1,262 @@
+//! Idioms of loads and stores.
+
+use super::areas::Area;
+use super::body::Body;
+use super::plan::NEVER_WRITTEN;
+use super::values::int_of;
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::types::*;
+use cranelift_codegen::ir::{AtomicRmwOp, InstBuilder, MemFlagsData, Value};
+
+pub(super) fn load(body: &mut Body) {
+    let (field, ty) = body.field();
+    body.observe(field, ty);
+}
+
+pub(super) fn store(body: &mut Body) {
+    let (field, ty) = body.field();
+    body.assign(field, ty);
+}
+
+/// Stores what is already there, or was.
+pub(super) fn store_back(body: &mut Body) {
+    let (field, ty) = body.field();
+    let value = if body.dice.percent(60) {
+        body.load(field, ty)
+    } else {
+        let value = body.value(ty);
+        body.store(field, value);
+        value
+    };
+    body.interruption();
+    body.store(field, value);
+}
+
+/// Stores a value under a test of whether it is there.
+pub(super) fn store_if_different(body: &mut Body) {
+    let (field, ty) = body.int_field();
+    let (old, new) = (body.load(field, ty), body.value(ty));
+    body.interruption();
+    let comparison = body.dice.pick(&[IntCC::Equal, IntCC::NotEqual]);
+    let condition = body.ins().icmp(comparison, old, new);
+    body.if_else(condition, |body, _| {
+        if body.dice.percent(70) {
+            body.interruption();
+            body.store(field, new);
+        }
+    });
+}
+
+/// Writes a field, and then all or part of it again.
+pub(super) fn overwrite(body: &mut Body) {
+    let (field, ty) = body.field();
+    let value = if body.dice.percent(50) { body.constant(ty) } else { body.value(ty) };
+    body.store(field, value);
+    body.interruption();
+    match body.dice.below(4) {
+        0 => body.assign(field, ty),
+        1 => {
+            let (part, ty) = body.field_of(field);
+            let constant = body.constant(ty);
+            body.store(part, constant);
+        }
+        2 => body.fields(field).into_iter().for_each(|(part, ty)| body.assign(part, ty)),
+        _ => {
+            let condition = body.condition();
+            body.if_else(condition, |body, _| {
+                body.interruption();
+                body.assign(field, ty);
+            });
+        }
+    }
+}
+
+/// Writes some fields, and reads across them.
+pub(super) fn store_then_load(body: &mut Body) {
+    let size = body.dice.pick(&[2, 4, 8, 8, 16]);
+    let area = body.span(size, false);
+    body.fields(area).into_iter().for_each(|(field, ty)| body.assign(field, ty));
+    body.interruption();
+    let (field, ty) = body.field_of(area);
+    body.observe(field, ty);
+}
+
+pub(super) fn update(body: &mut Body) {
+    let (field, ty) = body.int_field();
+    body.increase(field, ty);
+}
+
+/// Sets or clears bits in neighbouring fields.
+pub(super) fn update_flags(body: &mut Body) {
+    let (ty, count) = (body.dice.pick(&[I8, I8, I16, I32]), body.dice.pick(&[2, 2, 3, 4]));
+    let area = body.span(ty.bytes() * count, false);
+    let usual = body.dice.below(3);
+    for index in body.dice.order(count) {
+        let field = area.part(index * ty.bytes(), ty.bytes());
+        let (old, mask) = (body.load(field, ty), body.constant(ty));
+        let new = match if body.dice.percent(85) { usual } else { body.dice.below(3) } {
+            0 => body.ins().bor(old, mask),
+            1 => body.ins().band(old, mask),
+            _ => body.ins().bxor(old, mask),
+        };
+        body.store(field, new);
+        body.rare_interruption();
+    }
+}
+
+/// Writes constants to neighbouring fields.
+pub(super) fn constant_run(body: &mut Body) {
+    let size = body.dice.pick(&[2, 3, 4, 7, 8, 12, 16, 24, 32, 32, 64, 288]);
+    let area = body.span(size, false);
+    let repeated = body.dice.pick(&[None, None, Some(0), Some(0), Some(0xabab_abab_abab_abab)]);
+    let fields = body.fields(area);
+    for index in body.dice.order(fields.len() as u32) {
+        let (field, ty) = fields[index as usize];
+        let value = match repeated {
+            Some(bits) => body.constant_of(ty, bits),
+            None => body.constant(ty),
+        };
+        body.store(field, value);
+        body.rare_interruption();
+    }
+}
+
+/// The layout of an integer that is read or written in pieces.
+struct Pieces {
+    ty: Type,
+    /// Each piece, and how far its bits are shifted.
+    parts: Vec<(Area, i64)>,
+}
+
+fn pieces(body: &mut Body) -> Pieces {
+    let (size, count) =
+        body.dice.pick(&[(1, 2), (1, 3), (1, 4), (1, 4), (1, 8), (2, 2), (2, 4), (4, 2), (8, 2)]);
+    let whole: u32 = size * count;
+    let ty =
+        if whole < 8 && body.dice.percent(30) { I64 } else { int_of(whole.next_power_of_two()) };
+    let (area, is_reversed) = (body.span(whole, false), body.dice.percent(40));
+    let part = |index: u32, body: &mut Body| {
+        let rank = if is_reversed { count - 1 - index } else { index };
+        let rank = if body.dice.percent(3) { body.dice.below(count) } else { rank };
+        (area.part(index * size, size), i64::from(8 * size * rank))
+    };
+    Pieces {
+        ty,
+        parts: body.dice.order(count).into_iter().map(|index| part(index, body)).collect(),
+    }
+}
+
+/// Loads an integer piece by piece, in either byte order.
+pub(super) fn assemble_bytes(body: &mut Body) {
+    let Pieces { ty, parts } = pieces(body);
+    let mut whole: Option<Value> = None;
+    for (field, shift) in parts {
+        let is_signed = body.dice.percent(3);
+        let piece = body.load_extended(field, ty, is_signed);
+        if body.dice.percent(4) {
+            body.consume(piece);
+        }
+        let piece = if shift == 0 { piece } else { body.shifted(piece, shift) };
+        whole = Some(match whole {
+            Some(rest) if body.dice.percent(10) => body.ins().iadd(rest, piece),
+            Some(rest) => body.ins().bor(rest, piece),
+            None => piece,
+        });
+        body.rare_interruption();
+    }
+    whole.into_iter().for_each(|whole| body.consume(whole));
+}
+
+/// Stores an integer piece by piece, in either byte order.
+pub(super) fn scatter_bytes(body: &mut Body) {
+    let Pieces { ty, parts } = pieces(body);
+    let whole = body.value(ty);
+    for (field, shift) in parts {
+        let mut source = whole;
+        if ty == I64 && field.size < 4 && body.dice.percent(5) {
+            source = body.ins().ireduce(I32, whole);
+        }
+        let piece = if shift == 0 { source } else { body.shifted(source, -shift) };
+        body.store_truncated(field, piece);
+        body.rare_interruption();
+    }
+}
+
+pub(super) fn atomic(body: &mut Body) {
+    let ty = body.dice.pick(&[I8, I32, I64]);
+    let found = body.find(ty.bytes(), |area| area.align >= ty.bytes());
+    let Some(field) = found.filter(|field| field.is_aligned(ty.bytes())) else {
+        body.ins().fence();
+        return;
+    };
+    let (pointer, operand) = (body.pointer(field), body.value(ty));
+    let flags = MemFlagsData::new().with_alias_region(field.region);
+    let operation = body.dice.pick(AtomicRmwOp::all());
+    let old = match body.dice.below(4) {
+        0 => body.ins().atomic_load(ty, flags, pointer),
+        1 => body.ins().atomic_rmw(ty, flags, operation, pointer, operand),
+        2 => {
+            let expected = body.constant(ty);
+            body.ins().atomic_cas(flags, pointer, expected, operand)
+        }
+        _ => {
+            body.ins().atomic_store(flags, operand, pointer);
+            operand
+        }
+    };
+    body.consume(old);
+}
+
+/// Loads with flags that let Cranelift move and merge them, or with only some of those.
+pub(super) fn readonly(body: &mut Body) {
+    let mut flags = MemFlagsData::new().with_notrap().with_readonly();
+    let field = match body.dice.below(8) {
+        // In a callee this holds for one call only.
+        0..3 if body.index + 1 < body.plan.defined.len() => body.areas[0].part(0, 8),
+        0 => {
+            flags = MemFlagsData::new().with_readonly();
+            body.span(8, true)
+        }
+        _ => {
+            let address = body.int(I64, NEVER_WRITTEN as i64);
+            Area { region: body.region(5), ..body.areas[0].through(address).part(0, 8) }
+        }
+    };
+    if flags.notrap() {
+        flags.set_can_move();
+    }
+    let (base, offset) = body.address(field);
+    let value = body.ins().load(I64, flags.with_alias_region(field.region), base, offset);
+    body.consume(value);
+}
+
+impl Body<'_, '_> {
+    /// For long idioms, which would otherwise never be whole.
+    pub(super) fn rare_interruption(&mut self) {
+        if self.dice.percent(15) {
+            self.interruption();
+        }
+    }
+
+    pub(super) fn int_field(&mut self) -> (Area, Type) {
+        let (field, ty) = self.field();
+        let size = ty.bytes().min(8);
+        (field.part(0, size), int_of(size))
+    }
+
+    pub(super) fn increase(&mut self, field: Area, ty: Type) {
+        let (old, step) = (self.load(field, ty), self.value(ty));
+        let new = self.ins().iadd(old, step);
+        self.store(field, new);
+    }
+
+    /// Shifts left, or right if `by` is negative.
+    fn shifted(&mut self, value: Value, by: i64) -> Value {
+        let amount = self.int(I32, by.abs());
+        match by {
+            0.. => self.ins().ishl(value, amount),
+            _ if self.dice.percent(15) => self.ins().sshr(value, amount),
+            _ => self.ins().ushr(value, amount),
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! The table of idioms.
+
+use super::body::Body;
+use super::dice::Dice;
+use super::plan::Plan;
+use super::{accesses, calls, control, copies, pointers};
+
+pub(super) type Idiom = fn(&mut Body);
+
+/// Those that contain no others.
+pub(super) const SIMPLEST: [Idiom; 5] =
+    [accesses::load, accesses::load, accesses::store, accesses::store, calls::plain];
+
+/// Each idiom with its weight.
+const EVERYWHERE: &[(Idiom, usize)] = &[
+    (accesses::store_back, 1),
+    (accesses::store_if_different, 1),
+    (accesses::overwrite, 2),
+    (accesses::store_then_load, 2),
+    (accesses::update, 2),
+    (accesses::update_flags, 1),
+    (accesses::constant_run, 2),
+    (accesses::assemble_bytes, 2),
+    (accesses::scatter_bytes, 2),
+    (accesses::atomic, 1),
+    (accesses::readonly, 1),
+    (calls::plain, 3),
+    (calls::defined, 5),
+    (calls::result_through_temporary, 3),
+    (calls::argument_through_temporary, 2),
+    (calls::try_call, 2),
+    (calls::safepoint, 1),
+    (control::diamond, 3),
+    (control::same_access_in_arms, 3),
+    (control::switch, 1),
+    (control::cold_path, 2),
+    (control::needed_in_one_arm, 2),
+    (control::counted_loop, 3),
+    (control::accumulating_loop, 2),
+    (control::state_loop, 2),
+    (control::irreducible_loop, 1),
+    (control::early_exit, 2),
+    (control::conditional_trap, 2),
+    (control::tag_test, 2),
+    (copies::copy, 3),
+    (copies::fill, 2),
+    (copies::chain, 3),
+    (copies::fill_then_copy, 2),
+    (copies::copy_then_patch, 2),
+    (copies::move_between_slots, 2),
+    (copies::partly_written, 1),
+    (copies::temporary, 2),
+    (copies::allocation, 2),
+    (pointers::selected, 2),
+    (pointers::merged, 2),
+    (pointers::kept_in_slot, 2),
+    (pointers::indexed, 2),
+    (pointers::walk, 1),
+    (pointers::linear_memory, 2),
+    (pointers::escape, 1),
+    (pointers::compare, 1),
+];
+
+/// Those that need more of the world than the native runtime has.
+const INTERPRETED: &[(Idiom, usize)] = &[
+    (calls::string_function, 1),
+    (calls::counting, 3),
+    (calls::debugged, 1),
+    (control::endless_loop, 1),
+    (control::overwrite_past_spin, 1),
+    (control::poll, 1),
+    (copies::constant_data, 1),
+];
+
+/// The idioms of one function. Few kinds at a time meet each other more often than all at once.
+pub(super) fn repertoire(dice: &mut Dice, plan: &Plan) -> Vec<Idiom> {
+    let interpreted = if plan.native { &[] } else { INTERPRETED };
+    let share = dice.pick(&[8, 15, 30, 100]);
+    let chosen = EVERYWHERE.iter().chain(interpreted).filter(|_| dice.percent(share));
+    let mut idioms: Vec<_> =
+        chosen.flat_map(|&(idiom, weight)| std::iter::repeat_n(idiom, weight)).collect();
+    let mut always: Vec<Idiom> = vec![accesses::load, accesses::store];
+    if plan.defined.len() > 1 {
+        always.push(calls::defined);
+    }
+    idioms.extend(always.repeat(1 + idioms.len() / 6));
+    idioms
+}

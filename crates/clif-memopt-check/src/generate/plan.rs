@@ -1,0 +1,184 @@
+//! The choices that hold for a whole module, and the inputs that suit it.
+
+use super::dice::Dice;
+use super::interface::{Interface, Param};
+use crate::checker::Checker;
+use crate::input::{Input, perilous_pointer};
+use crate::target::{Target, with_setting};
+use crate::world::{HEAP, PAGE, READ_ONLY, World};
+use clif_memopt::facts::Memory;
+use clif_memopt::{Config, Facts, Level, Pass, Symbol};
+use cranelift_codegen::ir::{UserExternalName, types};
+use fastrand::Rng;
+
+/// Where ordinary pointer parameters point.
+pub(super) const SHARED: u64 = HEAP.start + 0x100;
+pub(super) const BUFFER: u64 = HEAP.start + 0x400;
+pub(super) const BUFFER_SIZE: u32 = 320;
+/// Takes pointers and unwritten bytes, and is never read.
+pub(super) const SINK: u64 = HEAP.start + 0x800;
+/// A flag that another thread writes.
+pub(super) const FLAG: u64 = HEAP.start + 0xc00;
+/// Where a perilous pointer points when all is well.
+pub(super) const SAFE_HARBOUR: u64 = HEAP.start + 2 * PAGE;
+pub(super) const NEVER_WRITTEN: u64 = READ_ONLY.start + 0x800;
+/// The size of each piece of constant data.
+pub(super) const CONSTANT_SIZE: u32 = 48;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Regions {
+    Unused,
+    /// Each function numbers them in its own way.
+    PerFunction,
+    ModuleWide,
+}
+
+pub(super) struct Plan {
+    pub(super) target: Target,
+    /// It must compile, link and run.
+    pub(super) native: bool,
+    pub(super) regions: Regions,
+    pub(super) defined: Vec<Interface>,
+    pub(super) imports: Vec<Interface>,
+}
+
+impl Plan {
+    pub(super) fn new(dice: &mut Dice, native: Option<Target>) -> Self {
+        let target = native.unwrap_or_else(|| dice.pick(&Target::ALL));
+        let native = native.is_some();
+        let regions = dice.pick(&[
+            Regions::Unused,
+            Regions::Unused,
+            Regions::PerFunction,
+            Regions::ModuleWide,
+        ]);
+        let (numbered, tail) = (dice.percent(25), dice.percent(12));
+        let by_value = target != Target::Aarch64;
+        let count = dice.pick(&[1, 1, 1, 2, 2, 3]);
+        let define = |index| {
+            let name = format!("f{index}");
+            let symbol =
+                if numbered { UserExternalName::new(0, index).into() } else { Symbol::Name(name) };
+            Interface::defined(dice, symbol, tail, by_value, native)
+        };
+        let defined = (0..count).map(define).collect();
+        let mut imports = vec![
+            Interface::new("unknown", &[Param::Word], &[types::I64]),
+            Interface::new("keep", &[Param::pointer(8)], &[]),
+        ];
+        if by_value && !native && dice.percent(30) {
+            imports.push(Interface::new("by_value", &[Param::ByValue(dice.pick(&[16, 24]))], &[]));
+        }
+        for index in 0..dice.between(1, 4) {
+            let by_address = !native && dice.percent(15);
+            let name = format!("described{index}");
+            let symbol = if by_address {
+                Symbol::Address(0x7000_0000 + 16 * u64::from(index))
+            } else {
+                Symbol::Name(name)
+            };
+            imports.push(Interface::described(dice, symbol, native));
+        }
+        Self { target, native, regions, defined, imports }
+    }
+
+    /// A checker with facts and a configuration, and a word for each setting.
+    pub(super) fn checker(&self, dice: &mut Dice) -> (Checker, Vec<String>) {
+        let mut notes = Vec::new();
+        let mut choose = |chance, note: &str| {
+            let chosen = dice.percent(chance);
+            notes.extend(chosen.then(|| note.to_string()));
+            chosen
+        };
+        let config = Config::default()
+            .inlining(choose(45, "inlining"))
+            .summaries(!choose(8, "no summaries"))
+            .libcalls(choose(40, "libcalls"))
+            .level(if choose(8, "fast level") { Level::Fast } else { Level::Full });
+        let mut facts = Facts::default();
+        type Addition = (u32, &'static str, fn(Facts) -> Facts);
+        let additions: [Addition; 6] = [
+            (if self.native { 100 } else { 85 }, "libc", Facts::libc),
+            (if self.native { 0 } else { 90 }, "objc", Facts::objc),
+            (15, "memory stays mapped", Facts::memory_stays_mapped),
+            (4, "region 2 is volatile", |facts| facts.volatile_region(2)),
+            (3, "region 1 is volatile", |facts| facts.volatile_region(1)),
+            (1, "all memory is volatile", Facts::all_memory_volatile),
+        ];
+        for (chance, note, add) in additions {
+            facts = if choose(chance, note) { add(facts) } else { facts };
+        }
+        let visible = if choose(8, "nothing is visible after a trap") {
+            Memory::Nothing
+        } else if self.regions == Regions::ModuleWide
+            && choose(15, "region 1 is visible after a trap")
+        {
+            Memory::Regions(vec![1])
+        } else {
+            Memory::Anything
+        };
+        let isa = self.target.isa();
+        let isa = if choose(3, "enable_licm=false") {
+            with_setting(&*isa, "enable_licm", "false")
+        } else {
+            isa
+        };
+        let lowers = choose(5, "lowered");
+        let is_module_wide =
+            self.regions == Regions::ModuleWide && choose(90, "module-wide regions");
+        let config = self.limit(dice, config, &mut notes);
+        let checker = Checker::new(isa, config).facts(self.describe(facts));
+        let mut checker = checker.visible_after_trap(visible).module_wide_regions(is_module_wide);
+        (checker.patience, checker.lowers) = (300, lowers);
+        (checker, notes)
+    }
+
+    /// Sometimes leaves out passes, so that each meets what the others would have removed.
+    fn limit(&self, dice: &mut Dice, config: Config, notes: &mut Vec<String>) -> Config {
+        let passes: Vec<_> = match dice.below(10) {
+            0 => vec![dice.pick(Pass::ALL)],
+            1 | 2 => Pass::ALL.iter().copied().filter(|_| dice.percent(60)).collect(),
+            _ => return config,
+        };
+        notes.push(format!(
+            "passes {}",
+            passes.iter().map(|it| it.name()).collect::<Vec<_>>().join(",")
+        ));
+        config.passes(passes)
+    }
+
+    fn describe(&self, facts: Facts) -> Facts {
+        let counting: Vec<_> = (1..=CONSTANT_SIZE as u8).collect();
+        let facts =
+            facts.constant("table", counting).constant("blank", [0x5a; CONSTANT_SIZE as usize]);
+        let described = self.defined.iter().chain(&self.imports);
+        described.fold(facts, |facts, it| match &it.facts {
+            Some(known) => facts.function(it.symbol.clone(), known.clone()),
+            None => facts,
+        })
+    }
+
+    pub(super) fn input(&self, entry: usize, seed: u64) -> Input {
+        let mut rng = Rng::with_seed(seed);
+        let world = World {
+            seed: rng.u64(..),
+            calm: rng.u8(..8) == 0,
+            native: self.native,
+            ..World::default()
+        };
+        let args = self.defined[entry].params.iter().map(|param| match *param {
+            Param::Pointer { align: 1, .. } if rng.u8(..4) == 0 => SHARED + 0x80,
+            Param::Pointer { align: 1, .. } if rng.bool() => SHARED - 12 + rng.u64(..40),
+            Param::Pointer { .. } | Param::ByValue(_) => SHARED + 8 * rng.u64(..3),
+            Param::Buffer => BUFFER,
+            Param::Perilous if rng.bool() => perilous_pointer(&mut rng),
+            Param::Perilous if self.regions == Regions::Unused && rng.bool() => {
+                SHARED + 4 * rng.u64(..4)
+            }
+            Param::Perilous => SAFE_HARBOUR,
+            Param::Control => rng.u32(..).into(),
+            Param::Word | Param::Length(_) => world.word(rng.u64(..)),
+        });
+        Input { args: args.map(u128::from).collect(), world }
+    }
+}

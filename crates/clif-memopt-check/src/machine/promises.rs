@@ -1,0 +1,100 @@
+//! Checks the promises that flags make: alias regions, and memory that does not change.
+
+use rustc_hash::FxHashMap;
+use std::ops::Range;
+
+/// How a byte has been used within one scope.
+#[derive(Clone, Copy, Default)]
+struct Use {
+    region: Option<u32>,
+    tagged_store: bool,
+    untagged_load: bool,
+}
+
+/// The regions under which bytes have been accessed. A scope is a call, or the whole run if
+/// regions hold across the module.
+#[derive(Default)]
+pub(super) struct Regions {
+    words: FxHashMap<(u32, u64), [Use; 8]>,
+    /// An untagged load and a tagged store met, which Cranelift takes to be impossible.
+    pub(super) mixed: bool,
+}
+
+impl Regions {
+    /// Notes an access. Fails if one of its bytes belongs to another region.
+    pub(super) fn access(
+        &mut self,
+        scope: u32,
+        bytes: Range<u64>,
+        region: Option<u32>,
+        is_store: bool,
+    ) -> Result<(), ()> {
+        for word in bytes.start / 8..bytes.end.div_ceil(8) {
+            let uses = self.words.entry((scope, word)).or_default();
+            for address in bytes.start.max(word * 8)..bytes.end.min(word * 8 + 8) {
+                let it = &mut uses[address as usize % 8];
+                match region {
+                    Some(id) if *it.region.get_or_insert(id) != id => return Err(()),
+                    Some(_) => it.tagged_store |= is_store,
+                    None => it.untagged_load |= !is_store,
+                }
+                self.mixed |= it.tagged_store && it.untagged_load;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether a byte is known to belong to one of these regions.
+    pub(super) fn is_in(&self, scope: u32, address: u64, ids: &[u32]) -> bool {
+        let uses = self.words.get(&(scope, address / 8));
+        uses.and_then(|uses| uses[address as usize % 8].region).is_some_and(|id| ids.contains(&id))
+    }
+}
+
+/// Bytes that a load marked `readonly notrap can_move` has read. They must not change from the
+/// entry of its function to the exit.
+#[derive(Default)]
+pub(super) struct Frozen {
+    writes: Vec<Range<u64>>,
+    frozen: Vec<Range<u64>>,
+}
+
+/// The state of [`Frozen`] when a function was entered.
+#[derive(Clone, Copy)]
+pub(super) struct Mark {
+    writes: usize,
+    frozen: usize,
+}
+
+fn any_overlaps(ranges: &[Range<u64>], bytes: &Range<u64>) -> bool {
+    ranges.iter().any(|range| range.start < bytes.end && bytes.start < range.end)
+}
+
+impl Frozen {
+    pub(super) fn enter(&self) -> Mark {
+        Mark { writes: self.writes.len(), frozen: self.frozen.len() }
+    }
+
+    pub(super) fn leave(&mut self, entry: Mark) {
+        self.frozen.truncate(entry.frozen);
+    }
+
+    /// Fails if the bytes were written since `entry`.
+    pub(super) fn freeze(&mut self, entry: Mark, bytes: Range<u64>) -> Result<(), ()> {
+        if !self.frozen[entry.frozen..].contains(&bytes) {
+            if any_overlaps(&self.writes[entry.writes..], &bytes) {
+                return Err(());
+            }
+            self.frozen.push(bytes);
+        }
+        Ok(())
+    }
+
+    pub(super) fn covers(&self, bytes: &Range<u64>) -> bool {
+        any_overlaps(&self.frozen, bytes)
+    }
+
+    pub(super) fn note_write(&mut self, bytes: Range<u64>) {
+        self.writes.push(bytes);
+    }
+}

@@ -1,0 +1,140 @@
+//! What the world saw of a run, and what it did in return.
+
+use super::memory::{CHUNK, Memory};
+use super::value::{Byte, ObjectId, Vals};
+use clif_memopt::Symbol;
+use cranelift_codegen::ir::{Opcode, TrapCode};
+use std::fmt;
+
+/// A point at which the world looks at the program.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Moment {
+    Call(Symbol),
+    /// A callee looks again, having written through its borrowed parameters.
+    DuringCall,
+    /// The last release of a counted object.
+    Destroy(u64),
+    Barrier(Opcode),
+    Trap(TrapCode),
+    Return,
+    Unwind,
+}
+
+impl fmt::Display for Moment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Call(symbol) => write!(f, "a call to {symbol}"),
+            Self::DuringCall => write!(f, "a callee's second look at memory"),
+            Self::Destroy(object) => write!(f, "the last release of object {object:#x}"),
+            Self::Barrier(opcode) => write!(f, "`{opcode}`"),
+            Self::Trap(code) => write!(f, "trap {code}"),
+            Self::Return => write!(f, "the return"),
+            Self::Unwind => write!(f, "an uncaught exception"),
+        }
+    }
+}
+
+/// Something that the embedder finds in a frame without being given its address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Pin {
+    Keyed(u64),
+    StackMap,
+    DebugSlot,
+    DebugTag,
+}
+
+/// An object that has escaped, as it was at some moment.
+pub(super) struct ObjectView {
+    pub(super) id: ObjectId,
+    pub(super) bytes: Vec<Byte>,
+}
+
+/// What the world saw at one moment.
+pub(crate) struct Observation {
+    pub(crate) moment: Moment,
+    pub(super) has_srcloc: bool,
+    /// Arguments or results, then the bytes behind borrowed pointers.
+    pub(crate) values: Vec<Vec<Byte>>,
+    /// The chunks that had changed.
+    pub(crate) heap: Vec<(u64, [Byte; CHUNK])>,
+    /// The other chunks must be as they began.
+    pub(super) sees_whole_heap: bool,
+    pub(super) objects: Vec<ObjectView>,
+    pub(super) pins: Vec<(Pin, Vec<Byte>)>,
+}
+
+/// A place that can be found in both runs.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Place {
+    Heap(u64),
+    Object(ObjectId, u64),
+    /// An offset from the call's argument with this index.
+    Argument(usize, i64),
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) enum Fate {
+    #[default]
+    Return,
+    Trap,
+    Throw(Exception),
+    Exit,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Exception {
+    pub(super) tag: u32,
+    pub(super) payload: u64,
+}
+
+/// What a callee or another thread did.
+#[derive(Default)]
+pub(crate) struct Response {
+    pub(crate) writes: Vec<(Place, Vec<Byte>)>,
+    pub(super) unmaps: Option<u64>,
+    /// A collector moved every object by this much.
+    pub(super) moves_roots: Option<u8>,
+    /// References that others held and gave up: the object, and how many.
+    pub(super) releases: Vec<(u64, u32)>,
+    pub(crate) results: Vals,
+    pub(crate) fate: Fate,
+}
+
+pub(crate) enum Event {
+    Observation(Observation),
+    Response(Response),
+    /// Another thread answers a poll.
+    Wake(Response),
+}
+
+/// One access to volatile memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct VolatileAccess {
+    /// How many events came before it.
+    pub(super) time: usize,
+    pub(super) is_store: bool,
+    pub(super) in_slot: bool,
+    /// An address, or an offset in a slot.
+    pub(super) position: u64,
+    pub(super) len: usize,
+}
+
+/// The reference run.
+pub(crate) struct Trace {
+    pub(crate) events: Vec<Event>,
+    /// It was still running when its fuel ran out.
+    pub(crate) unfinished: bool,
+    pub(super) fuel_used: u64,
+    pub(crate) memory: Memory,
+    pub(super) volatile: Vec<(VolatileAccess, super::Val)>,
+    pub(super) counts: Vec<(u64, i64, u32)>,
+    pub(super) mixes_tagged_and_untagged: bool,
+}
+
+impl Trace {
+    /// Whether the run relies on something that Cranelift's alias analysis takes to be
+    /// impossible: a poll that is answered, or an untagged load of a tagged store's bytes.
+    pub(crate) fn is_beyond_cranelift(&self) -> bool {
+        self.mixes_tagged_and_untagged || self.events.iter().any(|it| matches!(it, Event::Wake(_)))
+    }
+}
