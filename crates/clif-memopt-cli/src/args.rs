@@ -4,6 +4,7 @@ use crate::facts::MemorySpec;
 use crate::input::target;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use clif_memopt::{Pass, UnknownPass};
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use target_lexicon::Triple;
 
@@ -49,6 +50,16 @@ pub(crate) enum Command {
         #[command(flatten)]
         options: Options,
     },
+    /// Compare each function with its optimized form, on generated inputs
+    Check {
+        /// The CLIF files, or `-` for standard input
+        #[arg(value_name = "FILE", required = true)]
+        files: Vec<PathBuf>,
+        #[command(flatten)]
+        sampling: Sampling,
+        #[command(flatten)]
+        options: Options,
+    },
     /// Write an HTML page that shows each function before and after, with reasons
     Report {
         /// The CLIF file, or `-` for standard input
@@ -59,6 +70,17 @@ pub(crate) enum Command {
         #[command(flatten)]
         options: Options,
     },
+}
+
+/// Which inputs `check` tries.
+#[derive(Args)]
+pub(crate) struct Sampling {
+    /// How many inputs with defined behaviour to try on each function
+    #[arg(long, value_name = "N", default_value = "64")]
+    pub inputs: NonZeroUsize,
+    /// Each seed gives other inputs
+    #[arg(long, value_name = "N", default_value = "0")]
+    pub seed: u64,
 }
 
 /// What all commands accept.

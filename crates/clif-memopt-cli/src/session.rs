@@ -19,7 +19,8 @@ use std::time::{Duration, Instant};
 pub(crate) struct Session<'a, 'io> {
     pub streams: &'a mut Streams<'io>,
     pub options: &'a Options,
-    config: Config,
+    pub config: Config,
+    pub facts: Facts,
     /// Without `--threads`, rayon's global pool is used.
     pool: Option<rayon::ThreadPool>,
     totals: stats::Totals,
@@ -51,8 +52,10 @@ impl Optimized {
 impl<'a, 'io> Session<'a, 'io> {
     pub(crate) fn new(options: &'a Options, streams: &'a mut Streams<'io>) -> Result<Self> {
         let pool = |threads: u16| rayon::ThreadPoolBuilder::new().num_threads(threads.into());
+        let facts = facts::load(&options.facts, streams.stdin)?;
         Ok(Self {
-            config: config(options, facts::load(&options.facts, streams.stdin)?),
+            config: config(options, facts.clone()),
+            facts,
             pool: options.threads.map(|threads| pool(threads).build()).transpose()?,
             streams,
             options,
@@ -84,24 +87,23 @@ impl<'a, 'io> Session<'a, 'io> {
 
     /// Optimizes a copy of each function.
     pub(crate) fn optimize(&mut self, program: &Program) -> Result<Vec<Optimized>> {
-        let mut funcs: Vec<_> = program.functions.iter().map(|it| it.func.clone()).collect();
-        let mut batch: Vec<_> = funcs.iter_mut().map(Definition::new).collect();
-        let mut optimizer = Optimizer::new(self.config.clone());
-        let stats = {
-            let _shown = progress("optimizing", None);
-            self.on_threads(|| optimizer.run_batch(&mut batch, &*program.isa))
-        };
-        let stats = stats.map_err(|refusal| {
-            program.error(&program.functions[refusal.index], backend::describe(refusal.error))
-        })?;
-        self.library_time += stats.iter().map(Stats::time).sum::<Duration>();
-
-        let results = funcs.into_iter().zip(stats).zip(&program.functions);
-        let optimized: Vec<_> = results
-            .map(|((func, stats), input)| Optimized { changed: func != input.func, func, stats })
-            .collect();
+        let optimized = self.run_library(program, self.config.clone())?;
+        self.library_time += optimized.iter().map(|it| it.stats.time()).sum::<Duration>();
         self.inspect(program, &optimized)?;
         Ok(optimized)
+    }
+
+    /// The library's part of [`Self::optimize`], with no diagnostics.
+    pub(crate) fn run_library(&self, program: &Program, config: Config) -> Result<Vec<Optimized>> {
+        let mut funcs: Vec<_> = program.functions.iter().map(|it| it.func.clone()).collect();
+        let mut batch: Vec<_> = funcs.iter_mut().map(Definition::new).collect();
+        let run = || Optimizer::new(config).run_batch(&mut batch, &*program.isa);
+        let stats = self.busy("optimizing", run).map_err(|refusal| program.refused(refusal))?;
+
+        let results = funcs.into_iter().zip(stats).zip(&program.functions);
+        Ok(results
+            .map(|((func, stats), input)| Optimized { changed: func != input.func, func, stats })
+            .collect())
     }
 
     /// Verifies our own work, and gathers the diagnostics that were asked for.
@@ -156,6 +158,12 @@ impl<'a, 'io> Session<'a, 'io> {
     ) -> Vec<R> {
         let bar = progress(doing, Some(items.len()));
         self.on_threads(|| items.par_iter().map(&job).inspect(|_| bar.inc(1)).collect())
+    }
+
+    /// Does work that cannot tell how far it is, showing how long it has taken.
+    pub(crate) fn busy<R: Send>(&self, doing: &'static str, work: impl FnOnce() -> R + Send) -> R {
+        let _shown = progress(doing, None);
+        self.on_threads(work)
     }
 
     fn on_threads<R: Send>(&self, work: impl FnOnce() -> R + Send) -> R {

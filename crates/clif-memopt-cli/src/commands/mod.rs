@@ -1,5 +1,6 @@
 //! One module for each subcommand.
 
+mod check;
 mod compile;
 mod opt;
 mod report;
@@ -22,6 +23,11 @@ pub(crate) fn dispatch(command: &Command, streams: &mut Streams) -> Result<bool>
         }
         Command::Report { input, output, options } => {
             report::run(Session::new(options, streams)?, input, output).map(|()| true)
+        }
+        Command::Check { files, sampling, options } => {
+            tally::each_file(Session::new(options, streams)?, files, |session, path, tally| {
+                check::file(session, path, sampling, tally)
+            })
         }
         Command::Run { files, timeout, options } => {
             tally::each_file(Session::new(options, streams)?, files, |session, path, tally| {

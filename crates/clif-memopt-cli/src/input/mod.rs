@@ -10,8 +10,9 @@ mod unnamed;
 pub(crate) use source::Source;
 
 use crate::args::Options;
-use crate::guard;
+use crate::{backend, guard};
 use anyhow::{Context, Result};
+use clif_memopt::BatchError;
 use cranelift_codegen::ir::entities::AnyEntity;
 use cranelift_codegen::ir::{Function, Opcode};
 use cranelift_codegen::isa::{CallConv, OwnedTargetIsa};
@@ -105,6 +106,11 @@ impl Program {
         };
         let line = parsed.line_of(first.location).unwrap_or(parsed.line);
         Err(self.source.error(line, format!("function {}: {}", func.name, first.message)))
+    }
+
+    /// The error for a function that the library refuses.
+    pub(crate) fn refused(&self, refusal: BatchError) -> anyhow::Error {
+        self.error(&self.functions[refusal.index], backend::describe(refusal.error))
     }
 
     /// An error that names a function.

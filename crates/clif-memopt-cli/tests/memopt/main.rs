@@ -1,6 +1,7 @@
 //! End-to-end tests of the `memopt` binary.
 
 mod bad_input;
+mod check;
 mod compile;
 mod diagnostics;
 mod filetests;
