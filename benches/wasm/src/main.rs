@@ -110,7 +110,7 @@ impl Suite {
         command.args(["--passes", passes, "-Cparallel-compilation=n"]);
         if self.arguments.options.count && cfg!(all(target_arch = "x86_64", target_os = "linux")) {
             // Valgrind's processor lacks AVX-512, which the host's may have.
-            command.args(["--target=x86_64-unknown-linux-gnu", "-Ccranelift-x86-64-v3"]);
+            command.args(["--target=x86_64-unknown-linux-gnu", "-Ccranelift-haswell"]);
         }
         command.arg(module).arg("-o").arg(artifact);
         command

@@ -31,6 +31,11 @@ pub use clif_memopt;
 pub use recorder::{Recorder, Totals};
 pub use switch::Switch;
 
+/// Runs the manual's example as a test.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/wasmtime.md")]
+struct Manual;
+
 /// Turns on every pass for the engines that are made from `config`.
 ///
 /// # Panics

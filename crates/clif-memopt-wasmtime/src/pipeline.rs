@@ -62,8 +62,8 @@ impl Pipeline {
         totals.stats = optimizer.run(func, env.isa)?;
 
         let start = Instant::now();
-        let has_guards = trap_codes::restore(func, &heaps)?;
-        if has_guards && self.passes.contains(&Pass::Forward) {
+        trap_codes::restore(&mut func.dfg, &heaps)?;
+        if heaps.have_guards() && self.passes.contains(&Pass::Forward) {
             totals.shared_checks = share_checks::run(func, &heaps, walk);
         }
         totals.memopt_time = before + totals.stats.time() + start.elapsed();

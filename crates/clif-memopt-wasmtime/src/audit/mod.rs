@@ -104,14 +104,14 @@ fn unguarded(dfg: &DataFlowGraph, heaps: &Heaps<'_>, heap: &Heap, access: &Acces
     if !heaps.env.isa.flags().enable_heap_access_spectre_mitigation() {
         return Ok(());
     }
-    let address = Address::of(dfg, access.pointer);
+    let address = Address::of(dfg, access.pointer).ok_or("needs a guard and has none")?;
     let reach = match address.index {
         Some(index) if dfg.value_type(index).bits() <= 32 => heap.headroom(),
         Some(_) => 0,
         None => heap.reserved,
     };
-    let (_, bytes) = bytes_of(dfg, access);
-    require(u64::try_from(bytes.end).is_ok_and(|end| end <= reach), "needs a guard and has none")
+    let end = (address.offset + access.size).checked_add_signed(access.displacement);
+    require(end.is_some_and(|end| end <= reach), "needs a guard and has none")
 }
 
 fn require(holds: bool, fault: &'static str) -> Verdict {

@@ -1,6 +1,6 @@
 //! Loads, stores, their addresses, and the builtins that stand for many of them.
 
-use super::value::{operands, split_offset, unscaled};
+use super::value::{Term, split_offset, sum};
 use cranelift_codegen::ir::{
     AliasRegion, DataFlowGraph, Inst, InstructionData, MemFlagsData, Opcode, UserExternalName,
     Value,
@@ -18,6 +18,7 @@ pub(crate) struct Access {
 }
 
 impl Access {
+    #[inline]
     pub(crate) fn of(dfg: &DataFlowGraph, inst: Inst) -> Option<Self> {
         let (opcode, flags, pointer, offset, data) = match dfg.insts[inst] {
             InstructionData::Load { opcode, flags, arg, offset } => {
@@ -46,8 +47,11 @@ impl Access {
 
     /// The address as a value that is no sum with a constant, and the distance from it.
     pub(crate) fn root(&self, dfg: &DataFlowGraph) -> (Value, i64) {
-        let (root, offset) = without_offsets(dfg, self.pointer);
-        (root, self.displacement.saturating_add_unsigned(offset))
+        let (mut root, mut distance) = (self.pointer, self.displacement);
+        while let Some((inner, offset)) = split_offset(dfg, root) {
+            (root, distance) = (inner, distance.saturating_add_unsigned(offset));
+        }
+        (root, distance)
     }
 }
 
@@ -62,21 +66,20 @@ pub(crate) struct Address {
 
 impl Address {
     /// Reads any pointer this way. Whether `base` is a memory's base is the caller's question.
-    pub(crate) fn of(dfg: &DataFlowGraph, pointer: Value) -> Self {
-        let (root, offset) = without_offsets(dfg, pointer);
-        match operands(dfg, root, Opcode::Iadd) {
-            Some([base, index]) => Self { base, index: Some(unscaled(dfg, index)), offset },
-            None => Self { base: root, index: None, offset },
+    pub(crate) fn of(dfg: &DataFlowGraph, pointer: Value) -> Option<Self> {
+        let (mut base, mut index, mut offset) = (pointer, None, 0u64);
+        while index.is_none()
+            && let Some((rest, term)) = sum(dfg, base)
+        {
+            match term {
+                Term::Constant(constant) => offset = offset.checked_add(constant)?,
+                Term::Variable(variable) => index = Some(variable),
+            }
+            base = rest;
         }
+        // No memory is this large, and callers may add to the offset.
+        (offset < 1 << 62).then(|| Self { base: dfg.resolve_aliases(base), index, offset })
     }
-}
-
-fn without_offsets(dfg: &DataFlowGraph, pointer: Value) -> (Value, u64) {
-    let (mut root, mut total) = (dfg.resolve_aliases(pointer), 0);
-    while let Some((inner, offset)) = split_offset(dfg, root) {
-        (root, total) = (inner, total + offset);
-    }
-    (root, total)
 }
 
 /// The runtime's bulk operations, which take host pointers.

@@ -1,7 +1,7 @@
 //! Spectre guards, and the bounds checks that decide them.
 
 use super::access::Address;
-use super::value::{constant, definition, operands, unscaled};
+use super::value::{Term, constant, definition, operands};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{DataFlowGraph, Opcode, Value};
 
@@ -35,7 +35,7 @@ impl Guard {
 
     /// The guarded address and its check, if the check is about that address.
     pub(crate) fn decode(self, dfg: &DataFlowGraph) -> Option<(Address, Check)> {
-        let address = Address::of(dfg, self.value);
+        let address = Address::of(dfg, self.value)?;
         Some((address, Check::of(dfg, self.fails, address.index)?))
     }
 }
@@ -77,14 +77,18 @@ impl Check {
 
 /// `end - index`, if that is a constant and the sum cannot wrap.
 fn distance(dfg: &DataFlowGraph, index: Option<Value>, end: Value) -> Option<i128> {
-    let exact = |value| match index {
-        Some(index) => (unscaled(dfg, value) == index).then_some(0),
-        None => constant(dfg, value),
+    let exact = |value| match (index, Term::of(dfg, value)) {
+        (Some(index), term) => (term == Term::Variable(index)).then_some(0),
+        (None, Term::Constant(constant)) => Some(constant),
+        (None, Term::Variable(_)) => None,
     };
     if let Some(distance) = exact(end) {
         return Some(distance.into());
     }
-    let is_narrow = |value| dfg.value_type(unscaled(dfg, value)).bits() <= 32;
+    let is_narrow = |value| match Term::of(dfg, value) {
+        Term::Constant(constant) => constant <= u32::MAX.into(),
+        Term::Variable(variable) => dfg.value_type(variable).bits() <= 32,
+    };
     let narrow_sum =
         operands(dfg, end, Opcode::Iadd).filter(|sum| sum.iter().all(|&it| is_narrow(it)));
     let [start, length] = narrow_sum.or_else(|| operands(dfg, end, Opcode::UaddOverflowTrap))?;

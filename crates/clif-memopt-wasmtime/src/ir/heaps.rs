@@ -66,6 +66,13 @@ impl<'a> Heaps<'a> {
         Self { env, vmctx, heaps, regions }
     }
 
+    /// Whether ordinary accesses to some memory go through Spectre guards.
+    pub(crate) fn have_guards(&self) -> bool {
+        let is_checked = |heap: &Heap| heap.index_type == types::I64 || heap.headroom() == 0;
+        self.env.isa.flags().enable_heap_access_spectre_mitigation()
+            && self.heaps.iter().any(is_checked)
+    }
+
     pub(crate) fn kind(&self, region: AliasRegion) -> RegionKind {
         self.regions.get(region).map_or(RegionKind::Other, |&(kind, _)| kind)
     }

@@ -1,4 +1,4 @@
-//! Patterns over values. Every value that comes out has its aliases resolved.
+//! Patterns over values. They run for every access, so each looks at a definition only once.
 
 use cranelift_codegen::ir::{DataFlowGraph, InstructionData, Opcode, Value};
 
@@ -7,42 +7,75 @@ pub(crate) fn definition(dfg: &DataFlowGraph, value: Value) -> Option<&Instructi
     Some(&dfg.insts[dfg.value_def(value).inst()?])
 }
 
-/// The operands of the instruction that defines `value`, if it is an `opcode`.
+/// The operands of the instruction that defines `value`, if it is an `opcode`. They may be aliases.
 pub(crate) fn operands<const N: usize>(
     dfg: &DataFlowGraph,
     value: Value,
     opcode: Opcode,
 ) -> Option<[Value; N]> {
     let data = definition(dfg, value).filter(|data| data.opcode() == opcode)?;
-    let operands: [Value; N] = data.arguments(&dfg.value_lists).try_into().ok()?;
-    Some(operands.map(|operand| dfg.resolve_aliases(operand)))
+    data.arguments(&dfg.value_lists).try_into().ok()
 }
 
-fn literal(dfg: &DataFlowGraph, value: Value) -> Option<u64> {
+/// An index, an offset or a length, as it was before Wasmtime widened it and scaled it to bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Term {
+    /// Zero-extended.
+    Constant(u64),
+    /// Never an alias.
+    Variable(Value),
+}
+
+impl Term {
+    pub(crate) fn of(dfg: &DataFlowGraph, mut value: Value) -> Self {
+        loop {
+            value = match definition(dfg, value) {
+                // Cranelift keeps the unused bits of a narrow constant clear.
+                Some(InstructionData::UnaryImm { opcode: Opcode::Iconst, imm }) => {
+                    return Self::Constant(imm.bits().cast_unsigned());
+                }
+                Some(&InstructionData::Unary { opcode: Opcode::Uextend, arg }) => arg,
+                Some(&InstructionData::Binary {
+                    opcode: Opcode::Imul,
+                    args: [unscaled, scale],
+                }) if is_one(dfg, scale) => unscaled,
+                _ => return Self::Variable(dfg.resolve_aliases(value)),
+            };
+        }
+    }
+}
+
+fn is_one(dfg: &DataFlowGraph, value: Value) -> bool {
+    matches!(
+        definition(dfg, value),
+        Some(InstructionData::UnaryImm { opcode: Opcode::Iconst, imm }) if imm.bits() == 1
+    )
+}
+
+/// The value of an integer constant, zero-extended.
+pub(crate) fn constant(dfg: &DataFlowGraph, value: Value) -> Option<u64> {
+    match Term::of(dfg, value) {
+        Term::Constant(constant) => Some(constant),
+        Term::Variable(_) => None,
+    }
+}
+
+/// Splits `left + right`. `left` may be an alias.
+pub(crate) fn sum(dfg: &DataFlowGraph, value: Value) -> Option<(Value, Term)> {
     match *definition(dfg, value)? {
-        InstructionData::UnaryImm { opcode: Opcode::Iconst, imm } => {
-            Some(imm.zero_extend_from_width(dfg.value_type(value).bits()).bits().cast_unsigned())
+        InstructionData::Binary { opcode: Opcode::Iadd, args: [left, right] } => {
+            Some((left, Term::of(dfg, right)))
         }
         _ => None,
     }
 }
 
-/// The Wasm value behind an index or a length that was widened and scaled to bytes.
-pub(crate) fn unscaled(dfg: &DataFlowGraph, value: Value) -> Value {
-    let value = match operands(dfg, value, Opcode::Imul) {
-        Some([value, scale]) if literal(dfg, scale) == Some(1) => value,
-        _ => dfg.resolve_aliases(value),
-    };
-    operands(dfg, value, Opcode::Uextend).map_or(value, |[narrow]| narrow)
-}
-
-/// The value of an integer constant, zero-extended.
-pub(crate) fn constant(dfg: &DataFlowGraph, value: Value) -> Option<u64> {
-    literal(dfg, value).or_else(|| literal(dfg, unscaled(dfg, value)))
-}
-
 /// Splits `root + constant`, where the constant is small enough to pass for an offset.
 pub(crate) fn split_offset(dfg: &DataFlowGraph, value: Value) -> Option<(Value, u64)> {
-    let [root, offset] = operands(dfg, value, Opcode::Iadd)?;
-    Some((root, constant(dfg, offset).filter(|&offset| offset <= u32::MAX.into())?))
+    match sum(dfg, value)? {
+        (root, Term::Constant(offset)) if offset <= u32::MAX.into() => {
+            Some((dfg.resolve_aliases(root), offset))
+        }
+        _ => None,
+    }
 }

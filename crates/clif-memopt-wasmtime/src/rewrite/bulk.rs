@@ -69,7 +69,7 @@ fn replace(func: &mut Function, heaps: &Heaps<'_>, call: Inst, builtin: Builtin)
 
 /// The flags for a checked range at `pointer`, if that points into one of our linear memories.
 fn flags_for(func: &mut Function, heaps: &Heaps<'_>, pointer: Value) -> Option<MemFlagsData> {
-    let address = Address::of(&func.dfg, Guard::strip(&func.dfg, pointer));
+    let address = Address::of(&func.dfg, Guard::strip(&func.dfg, pointer))?;
     let region = heaps.with_base(&func.dfg, address.base)?.region;
     let flags = MemFlagsData::new().with_notrap().with_endianness(Endianness::Little);
     let flags = flags.with_alias_region(Some(region));

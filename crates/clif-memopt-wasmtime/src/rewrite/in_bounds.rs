@@ -22,9 +22,9 @@
 //! It also clears the `aligned` that Wasmtime sets on unaligned copies. That flag is harmless
 //! only while each load feeds nothing but its store.
 
-use super::{add, cursor_at, redirect, set_flags, widen};
+use super::{add, cursor_at, redirect, widen};
 use crate::ir::{Access, Address, Extents, Guard, Heaps, Position, Walk};
-use cranelift_codegen::ir::{Function, InstBuilder, MemFlagsData, types};
+use cranelift_codegen::ir::{Function, InstBuilder, InstructionData, MemFlagsData, types};
 use wasmtime_hook::hook::{GC_HEAP_CORRUPT, RegionKind};
 
 /// Returns the number of accesses to linear memory that lost their trap code.
@@ -35,6 +35,16 @@ pub(crate) fn mark(func: &mut Function, heaps: &Heaps<'_>, walk: &mut Walk) -> u
         let mut next = func.layout.first_inst(at.block);
         while let Some(inst) = next {
             next = func.layout.next_inst(inst);
+            // Most loads are of a memory's base, and need no more than this look.
+            let (InstructionData::Load { flags, .. } | InstructionData::Store { flags, .. }) =
+                func.dfg.insts[inst]
+            else {
+                continue;
+            };
+            // With `can_move`, a `notrap` load of an object could leave its null check behind.
+            if func.dfg.mem_flags[flags].can_move() {
+                continue;
+            }
             let Some(access) = Access::of(&func.dfg, inst) else { continue };
             let mut flags = access.flags;
             match heaps.kind_of(&access) {
@@ -44,8 +54,6 @@ pub(crate) fn mark(func: &mut Function, heaps: &Heaps<'_>, walk: &mut Walk) -> u
                         flags.set_notrap();
                     }
                 }
-                // With `can_move`, a `notrap` load could leave its null check behind.
-                RegionKind::GcHeap if flags.can_move() => continue,
                 RegionKind::GcHeap if flags.trap_code() == Some(GC_HEAP_CORRUPT) => {
                     flags.set_notrap()
                 }
@@ -53,8 +61,12 @@ pub(crate) fn mark(func: &mut Function, heaps: &Heaps<'_>, walk: &mut Walk) -> u
                 _ => continue,
             }
             let flags = unaligned(flags);
-            if flags != access.flags {
-                set_flags(&mut func.dfg, inst, flags);
+            // With a full table of flags, the access stays as it is.
+            if flags != access.flags
+                && let Ok(new) = func.dfg.mem_flags.insert(flags)
+                && let Some(old) = func.dfg.insts[inst].memflags_mut()
+            {
+                *old = new;
             }
         }
     }
@@ -71,8 +83,7 @@ fn is_in_bounds(
 ) -> Option<bool> {
     let heap = heaps.behind(access)?;
     let guard = Guard::of(&func.dfg, access.pointer);
-    let address = Address::of(&func.dfg, guard.map_or(access.pointer, |guard| guard.value));
-    heaps.with_base(&func.dfg, address.base)?;
+    let address = Address::of(&func.dfg, guard.map_or(access.pointer, |guard| guard.value))?;
     let index = extents.resolve(&func.dfg, heap, address.index, at);
     let offset = index.added + address.offset + u64::try_from(access.displacement).ok()?;
     let end = offset + access.size;

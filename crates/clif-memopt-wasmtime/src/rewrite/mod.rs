@@ -9,7 +9,7 @@ pub(crate) mod trap_codes;
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{
-    DataFlowGraph, Function, Inst, InstBuilder, InstructionData, MemFlagsData, Value, types,
+    DataFlowGraph, Function, Inst, InstBuilder, InstructionData, Value, types,
 };
 
 /// A cursor that inserts before `inst`, with its source location.
@@ -38,10 +38,4 @@ fn redirect(dfg: &mut DataFlowGraph, inst: Inst, pointer: Value, displacement: i
     {
         (*arg, *offset) = (pointer, displacement.into());
     }
-}
-
-/// Gives an access other flags, unless the function's table of flags is full.
-fn set_flags(dfg: &mut DataFlowGraph, inst: Inst, flags: MemFlagsData) -> Option<()> {
-    *dfg.insts[inst].memflags_mut()? = dfg.mem_flags.insert(flags).ok()?;
-    Some(())
 }

@@ -3,26 +3,27 @@
 //! A fault at an instruction without one kills the process. With them back, even a wrong proof in
 //! [`in_bounds`](super::in_bounds) or a corrupt heap ends in a trap, as in stock Wasmtime.
 
-use super::set_flags;
-use crate::ir::{Access, Heaps};
-use cranelift_codegen::ir::{Function, Opcode, TrapCode};
+use crate::ir::Heaps;
+use cranelift_codegen::ir::{DataFlowGraph, Inst, InstructionData, TrapCode};
 use cranelift_codegen::{CodegenError, CodegenResult};
 use wasmtime_hook::hook::{GC_HEAP_CORRUPT, RegionKind};
 
-/// Returns whether the function has Spectre guards, which the same walk can tell.
-pub(crate) fn restore(func: &mut Function, heaps: &Heaps<'_>) -> CodegenResult<bool> {
-    let (layout, dfg) = (&func.stencil.layout, &mut func.stencil.dfg);
-    let mut has_guards = false;
-    for inst in layout.blocks().flat_map(|block| layout.block_insts(block)) {
-        has_guards |= dfg.insts[inst].opcode() == Opcode::SelectSpectreGuard;
-        let Some(access) = Access::of(dfg, inst).filter(|it| it.flags.notrap()) else { continue };
-        let code = match heaps.kind_of(&access) {
-            RegionKind::LinearMemory => TrapCode::HEAP_OUT_OF_BOUNDS,
-            RegionKind::GcHeap if !access.flags.can_move() => GC_HEAP_CORRUPT,
+pub(crate) fn restore(dfg: &mut DataFlowGraph, heaps: &Heaps<'_>) -> CodegenResult<()> {
+    // This also visits deleted instructions, but is faster than following the layout.
+    for inst in (0..dfg.num_insts() as u32).map(Inst::from_u32) {
+        let (InstructionData::Load { flags, .. } | InstructionData::Store { flags, .. }) =
+            &mut dfg.insts[inst]
+        else {
+            continue;
+        };
+        let old = dfg.mem_flags[*flags];
+        let code = match old.alias_region().filter(|_| old.notrap()).map(|it| heaps.kind(it)) {
+            Some(RegionKind::LinearMemory) => TrapCode::HEAP_OUT_OF_BOUNDS,
+            Some(RegionKind::GcHeap) if !old.can_move() => GC_HEAP_CORRUPT,
             _ => continue,
         };
-        set_flags(dfg, inst, access.flags.with_trap_code(Some(code)))
-            .ok_or(CodegenError::ImplLimitExceeded)?;
+        let new = dfg.mem_flags.insert(old.with_trap_code(Some(code)));
+        *flags = new.map_err(|_| CodegenError::ImplLimitExceeded)?;
     }
-    Ok(has_guards)
+    Ok(())
 }

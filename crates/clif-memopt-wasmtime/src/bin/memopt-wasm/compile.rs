@@ -15,6 +15,10 @@ pub(crate) struct Compile {
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
 
+    /// Write each function's CLIF to this folder, as it is after Cranelift's own passes
+    #[arg(long, value_name = "FOLDER")]
+    emit_clif: Option<PathBuf>,
+
     #[command(flatten)]
     setup: Setup,
 }
@@ -29,7 +33,12 @@ impl Compile {
             output.canonicalize().is_ok_and(|it| Some(it) == self.module.canonicalize().ok());
         ensure!(!is_input, "{} is the input; choose another output with -o", output.display());
 
-        let config = self.setup.config()?;
+        let mut config = self.setup.config()?;
+        if let Some(folder) = &self.emit_clif {
+            std::fs::create_dir_all(folder)
+                .with_context(|| format!("cannot create {}", folder.display()))?;
+            config.emit_clif(folder);
+        }
         let artifact =
             source.compile(&self.setup.engine(&config)?, |builder| match builder.hint() {
                 Some(CodeHint::Component) => builder.compile_component_serialized(),
