@@ -37,7 +37,8 @@ pub fn draw_chart(tables: &[Table]) -> Result<String> {
         text(title, FontStyle::Bold, HPos::Left, (MARGIN, y))?;
         for &(arm, mean) in bars {
             y += LINE;
-            let color = if arm.starts_with("ours") { OURS } else { OTHERS };
+            let color =
+                if arm.split(", ").any(|part| part.starts_with("ours")) { OURS } else { OTHERS };
             area.draw(&Rectangle::new([(ORIGIN, y - 8), (end_of(mean), y + 8)], color.filled()))?;
             area.draw(&PathElement::new([(end_of(1.0), y - 11), (end_of(1.0), y + 11)], BLACK))?;
             text(arm, FontStyle::Normal, HPos::Right, (ORIGIN - 8, y))?;
