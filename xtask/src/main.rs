@@ -1,6 +1,8 @@
 //! Development commands, run as `cargo xtask`. The work is done by other crates, so that this one
 //! builds in seconds.
 
+mod fuzz;
+
 use anyhow::{Context, Result};
 use clap::{Parser, ValueEnum};
 use std::ffi::OsString;
@@ -17,6 +19,8 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         options: Vec<OsString>,
     },
+    /// Runs the fuzz targets, or checks generated programs in volume
+    Fuzz(fuzz::Options),
     /// Draws the speed-ups in the suites' JSON reports as an SVG chart
     #[command(disable_help_flag = true)]
     Chart {
@@ -52,6 +56,7 @@ impl Suite {
 fn main() -> Result<ExitCode> {
     match Task::parse() {
         Task::Bench { suite, options } => cargo_run(suite.selection(), &options),
+        Task::Fuzz(options) => fuzz::run(options),
         Task::Chart { options } => cargo_run(&["--package", "bench-harness"], &options),
     }
 }

@@ -1,11 +1,14 @@
 //! Checks generated programs in volume. `cargo xtask fuzz programs` runs this.
 
+use anyhow::{Result, ensure};
 use clap::Parser;
-use clif_memopt_check::{Program, Summary};
-use std::process::ExitCode;
+use clif_memopt_check::{NativeRunner, Program, Summary, Target};
+use std::ops::Range;
 
 /// How many programs are checked between two reports of progress.
-const BATCH: u64 = 20_000;
+const BATCH: u16 = 20_000;
+/// How many are linked into one executable.
+const NATIVE_BATCH: u16 = 500;
 
 /// Checks generated programs, and prints shrunk counterexamples and how often each rule fired.
 #[derive(Parser)]
@@ -23,22 +26,43 @@ struct Options {
     /// Print the first program instead.
     #[arg(long)]
     print: bool,
+    /// Run programs as machine code instead, for every target. This needs AVX2,
+    /// aarch64-linux-gnu-gcc and qemu-aarch64.
+    #[arg(long, conflicts_with_all = ["print", "failures"])]
+    native: bool,
 }
 
-fn main() -> ExitCode {
+fn run_natively(seeds: Range<u64>) -> Result<()> {
+    for target in Target::ALL {
+        let runner = NativeRunner::new(target)?;
+        let runs = batches(seeds.clone(), NATIVE_BATCH).map(|seeds| runner.check_seeds(seeds));
+        println!("{target:?}: {} runs agree", runs.sum::<Result<usize>>()?);
+    }
+    Ok(())
+}
+
+fn batches(seeds: Range<u64>, size: u16) -> impl Iterator<Item = Range<u64>> {
+    let end = seeds.end;
+    seeds.step_by(size.into()).map(move |start| start..end.min(start.saturating_add(size.into())))
+}
+
+fn main() -> Result<()> {
     let options = Options::parse();
+    let seeds = options.seed..options.seed.saturating_add(options.count);
     if options.print {
         print!("{}", Program::from_seed(options.seed));
-        return ExitCode::SUCCESS;
+        return Ok(());
     }
-    let end = options.seed.saturating_add(options.count);
+    if options.native {
+        return run_natively(seeds);
+    }
     let mut summary = Summary::default();
-    for start in (options.seed..end).step_by(BATCH as usize) {
+    for seeds in batches(seeds, BATCH) {
         let allowed = usize::from(options.failures).saturating_sub(summary.failures.len());
         if allowed == 0 {
             break;
         }
-        summary = summary + Summary::of_seeds(start..end.min(start.saturating_add(BATCH)), allowed);
+        summary = summary + Summary::of_seeds(seeds, allowed);
         eprintln!(
             "{} of {} programs, {} failed",
             summary.programs,
@@ -47,5 +71,6 @@ fn main() -> ExitCode {
         );
     }
     println!("{summary}");
-    if summary.failures.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    ensure!(summary.failures.is_empty(), "the optimizer is wrong on some programs");
+    Ok(())
 }

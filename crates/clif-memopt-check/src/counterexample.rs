@@ -112,7 +112,7 @@ impl Case {
 
 /// A function's own name, and those of the functions that it calls.
 fn symbols(func: &Function) -> impl Iterator<Item = Symbol> {
-    let insts = func.layout.blocks().flat_map(|block| func.layout.block_insts(block));
+    let insts = crate::insts(func);
     let named = insts.filter_map(|inst| match func.dfg.insts[inst] {
         InstructionData::Call { func_ref, .. }
         | InstructionData::TryCall { func_ref, .. }

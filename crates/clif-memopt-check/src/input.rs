@@ -14,7 +14,7 @@ pub(crate) struct Input {
 
 /// An address at which some accesses fault, now or after a call.
 pub(crate) fn perilous_pointer(rng: &mut Rng) -> u64 {
-    let distance = if rng.bool() { rng.u64(1..32) } else { 4 * rng.u64(1..8) };
+    let distance = [1, 1, 4, 4, 8][rng.usize(..5)] * [1, 1, 2, 3, rng.u64(1..8)][rng.usize(..5)];
     match rng.u8(..8) {
         0 | 1 => HEAP.end - distance,
         2 => HEAP.start - distance,
@@ -37,7 +37,7 @@ impl Input {
             calm: rng.u8(..4) == 0,
             native: false,
         };
-        let (pointers, perils) = (rng.u8(1..=4), rng.u8(..3) == 0);
+        let (pointers, perils) = (rng.u8(1..=4), rng.bool());
         // Pointers are this far apart, in either order; or a few bytes more, if they are unaligned.
         let (spacing, unaligned) = ([0, 4, 8, 16, 0x200, 0x200][rng.usize(..6)], rng.u8(..6) == 0);
         let params = func.signature.params.iter().map(|param| match param.value_type {
@@ -66,7 +66,7 @@ fn number(rng: &mut Rng, func: &Function, ty: Type) -> u128 {
 
 /// A function's constants are the values most likely to matter to its comparisons.
 fn constants(func: &Function) -> Vec<i64> {
-    let insts = func.layout.blocks().flat_map(|block| func.layout.block_insts(block));
+    let insts = crate::insts(func);
     let constant = |inst| match func.dfg.insts[inst] {
         InstructionData::UnaryImm { imm, .. } => Some(imm.bits()),
         _ => None,

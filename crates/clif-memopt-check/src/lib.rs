@@ -2,7 +2,7 @@
 //!
 //! A [`Checker`] optimizes functions, interprets them before and after on generated inputs, and
 //! shrinks any difference to a small [`Counterexample`]. A [`Program`] is a generated module with
-//! facts and a configuration. [`Summary::of_seeds`] checks many of those, and `native` runs them
+//! facts and a configuration. [`Summary::of_seeds`] checks many of those, and a [`NativeRunner`] runs them
 //! as machine code.
 //!
 //! ```
@@ -30,6 +30,7 @@ mod counterexample;
 mod generate;
 mod input;
 mod machine;
+mod native;
 mod shrink;
 mod summary;
 mod target;
@@ -39,5 +40,13 @@ mod world;
 pub use checker::{Checker, Verdict};
 pub use counterexample::{Counterexample, Rewrite};
 pub use generate::Program;
+pub use native::NativeRunner;
 pub use summary::Summary;
 pub use target::Target;
+
+use cranelift_codegen::ir::{Function, Inst};
+
+/// A function's instructions, in layout order.
+fn insts(func: &Function) -> impl Iterator<Item = Inst> {
+    func.layout.blocks().flat_map(|block| func.layout.block_insts(block))
+}

@@ -37,13 +37,13 @@ pub(crate) fn shrink(case: Case, isa: &dyn TargetIsa, fails: impl Fn(&Case) -> b
     shrinker.case
 }
 
-fn insts(func: &Function) -> Vec<Inst> {
-    func.layout.blocks().flat_map(|block| func.layout.block_insts(block)).collect()
+fn list(func: &Function) -> Vec<Inst> {
+    crate::insts(func).collect()
 }
 
 impl<F: Fn(&Case) -> bool> Shrinker<'_, F> {
     fn size(&self) -> usize {
-        self.case.functions.iter().map(|func| insts(func).len()).sum()
+        self.case.functions.iter().map(|func| list(func).len()).sum()
     }
 
     fn attempt(&mut self, candidate: Case) -> bool {
@@ -73,15 +73,15 @@ impl<F: Fn(&Case) -> bool> Shrinker<'_, F> {
     }
 
     fn simplify(&mut self, index: usize) {
-        for inst in insts(&self.case.functions[index]) {
+        for inst in list(&self.case.functions[index]) {
             _ = (0..4).any(|successor| self.edit(index, Edit::Jump(successor), &[inst]));
         }
-        for length in halvings(insts(&self.case.functions[index]).len()) {
-            for run in insts(&self.case.functions[index]).chunks(length).rev() {
+        for length in halvings(list(&self.case.functions[index]).len()) {
+            for run in list(&self.case.functions[index]).chunks(length).rev() {
                 self.edit(index, Edit::Delete, run);
             }
         }
-        for inst in insts(&self.case.functions[index]) {
+        for inst in list(&self.case.functions[index]) {
             _ = (0..3).any(|argument| self.edit(index, Edit::Bypass(argument), &[inst]));
         }
     }
@@ -188,7 +188,7 @@ fn tidy(func: Function, isa: &dyn TargetIsa) -> Option<Function> {
     let mut func = context.func;
     func.dfg.resolve_all_aliases();
     let mut uses = vec![0u32; func.dfg.num_values()];
-    let insts = insts(&func);
+    let insts = list(&func);
     insts
         .iter()
         .flat_map(|&inst| func.dfg.inst_values(inst))

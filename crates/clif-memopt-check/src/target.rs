@@ -26,8 +26,21 @@ impl Target {
         ISAS[self as usize].clone()
     }
 
+    /// Whether this machine runs the target's code without an emulator.
+    pub fn is_host(self) -> bool {
+        #[cfg(target_arch = "x86_64")]
+        if self == Self::X64Avx && !is_x86_feature_detected!("avx2") {
+            return false;
+        }
+        self.architecture() == std::env::consts::ARCH
+    }
+
+    pub(crate) fn architecture(self) -> &'static str {
+        if self == Self::Aarch64 { "aarch64" } else { "x86_64" }
+    }
+
     /// The triple, and the preset of features.
-    pub(crate) fn names(self) -> (&'static str, Option<&'static str>) {
+    fn names(self) -> (&'static str, Option<&'static str>) {
         match self {
             Self::X64 => ("x86_64-unknown-linux-gnu", Some("nehalem")),
             Self::X64Avx => ("x86_64-unknown-linux-gnu", Some("haswell")),

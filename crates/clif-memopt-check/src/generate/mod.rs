@@ -20,6 +20,7 @@ use crate::checker::Checker;
 use crate::input::Input;
 use crate::target::Target;
 use crate::world::mix;
+use clif_memopt::Symbol;
 use cranelift_codegen::ir::Function;
 use dice::Dice;
 use plan::Plan;
@@ -50,7 +51,7 @@ impl Program {
 
     /// A program that can also run as machine code on `target`. A fuzzer's bytes make the first
     /// choices, and `seed` the rest.
-    pub fn for_native(target: Target, bytes: &[u8], seed: u64) -> Self {
+    pub(crate) fn for_native(target: Target, bytes: &[u8], seed: u64) -> Self {
         Self::new(format!("native seed {seed}"), Dice::new(bytes, mix(seed, 2)), Some(target))
     }
 
@@ -77,6 +78,11 @@ impl Program {
     /// Its seed, target and settings, in one line.
     pub fn description(&self) -> &str {
         &self.description
+    }
+
+    /// The position of a function among the module's opaque imports.
+    pub(crate) fn import_number(&self, symbol: &Symbol) -> Option<usize> {
+        self.plan.imports.iter().position(|it| it.symbol == *symbol)
     }
 
     /// Inputs that keep the promises which function `entry` relies on.

@@ -108,7 +108,7 @@ impl<'a> Code<'a> {
 }
 
 fn has_movable_loads(func: &Function) -> bool {
-    let mut insts = func.layout.blocks().flat_map(|block| func.layout.block_insts(block));
+    let mut insts = crate::insts(func);
     insts.any(|inst| {
         func.dfg.insts[inst].memflags().is_some_and(|it| func.dfg.mem_flags[it].can_move())
     })

@@ -104,7 +104,7 @@ impl Machine<'_> {
             return;
         }
         let may_unmap = may_unmap && !self.terms.stays_mapped && !self.frozen.covers(&TRANSIENT);
-        response.unmaps = (may_unmap && rng.u8(..3) == 0).then_some(TRANSIENT.start);
+        response.unmaps = (may_unmap && rng.bool()).then_some(TRANSIENT.start);
         response.moves_roots = rng.bool().then(|| rng.u8(1..));
         response.releases = self.counts.spare().filter(|_| rng.bool()).collect();
     }
@@ -206,7 +206,7 @@ impl Machine<'_> {
 
 fn is_unused_trapping_load(func: &Function, load: Inst) -> bool {
     let (dfg, result) = (&func.dfg, func.dfg.first_result(load));
-    let insts = func.layout.blocks().flat_map(|block| func.layout.block_insts(block));
+    let insts = crate::insts(func);
     let mut uses = insts.flat_map(|inst| dfg.inst_values(inst));
     dfg.insts[load].memflags_trap_code(dfg).is_some()
         && !uses.any(|it| dfg.resolve_aliases(it) == result)

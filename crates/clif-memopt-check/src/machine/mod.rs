@@ -24,8 +24,8 @@ mod value;
 
 pub(crate) use code::{Code, symbol_of};
 pub(crate) use replay::{Replayed, Scrutiny, replay};
-pub(crate) use trace::{Event, Trace};
-pub(crate) use value::{Val, ones};
+pub(crate) use trace::{Event, Moment, Observation, Place, Trace};
+pub(crate) use value::{Byte, Val, ones, pointer_in};
 
 use crate::input::Input;
 use crate::world::World;

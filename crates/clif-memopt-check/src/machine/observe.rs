@@ -46,15 +46,16 @@ impl Machine<'_> {
                 next += 1;
                 let object = &self.memory.objects[id];
                 if object.live {
-                    let mut bytes = object.bytes.clone();
-                    self.reveal(object.address, &mut bytes, sight);
-                    objects.push(ObjectView { id, bytes });
+                    let (address, mut bytes) = (object.address, object.bytes.clone());
+                    self.reveal(address, &mut bytes, sight);
+                    objects.push(ObjectView { id, address, bytes });
                 }
             }
         }
         let (has_srcloc, pins) = (self.has_srcloc(), self.pins(&moment, sight));
         let sees_whole_heap = *sight == Part::Anything;
-        Observation { moment, has_srcloc, values, heap, sees_whole_heap, objects, pins }
+        let borrowed = Vec::new();
+        Observation { moment, has_srcloc, values, borrowed, heap, sees_whole_heap, objects, pins }
     }
 
     /// At the end, the caller sees the memory behind no-alias parameters again.

@@ -3,7 +3,7 @@
 use super::calls::{Call, bytes_of};
 use super::code::number_of;
 use super::standard::length;
-use super::trace::{Exception, Fate, Moment, Place, Response};
+use super::trace::{Event, Exception, Fate, Moment, Place, Response};
 use super::value::{Byte, Val, Vals, ones};
 use super::{Machine, Stop};
 use crate::world::mix;
@@ -175,6 +175,10 @@ impl Machine<'_> {
     ) -> Result<Vals, Stop> {
         values.extend(self.read_loans(loans, true)?);
         self.observe(Moment::Call(call.symbol().clone()), values, &facts.reads)?;
+        if let Some(Event::Observation(it)) = self.events.last_mut() {
+            let read = loans.iter().filter(|loan| loan.reads());
+            it.borrowed = read.map(|loan| Place::Argument(loan.index, loan.offset)).collect();
+        }
         let (results, fate) =
             self.respond(&call.args, |machine| machine.choose_response(facts, call, loans))?;
         if loans.iter().any(|loan| !loan.by_value) {
@@ -208,6 +212,7 @@ impl Machine<'_> {
             )
         });
         response.results = results.collect();
+        response.returns_argument = facts.returns_param;
         response.fate = self.choose_fate(&mut rng, facts);
         response
     }

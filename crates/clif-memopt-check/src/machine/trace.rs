@@ -44,9 +44,10 @@ pub(super) enum Pin {
 }
 
 /// An object that has escaped, as it was at some moment.
-pub(super) struct ObjectView {
-    pub(super) id: ObjectId,
-    pub(super) bytes: Vec<Byte>,
+pub(crate) struct ObjectView {
+    pub(crate) id: ObjectId,
+    pub(crate) address: u64,
+    pub(crate) bytes: Vec<Byte>,
 }
 
 /// What the world saw at one moment.
@@ -55,11 +56,13 @@ pub(crate) struct Observation {
     pub(super) has_srcloc: bool,
     /// Arguments or results, then the bytes behind borrowed pointers.
     pub(crate) values: Vec<Vec<Byte>>,
+    /// Where those bytes lay.
+    pub(crate) borrowed: Vec<Place>,
     /// The chunks that had changed.
     pub(crate) heap: Vec<(u64, [Byte; CHUNK])>,
     /// The other chunks must be as they began.
-    pub(super) sees_whole_heap: bool,
-    pub(super) objects: Vec<ObjectView>,
+    pub(crate) sees_whole_heap: bool,
+    pub(crate) objects: Vec<ObjectView>,
     pub(super) pins: Vec<(Pin, Vec<Byte>)>,
 }
 
@@ -97,6 +100,8 @@ pub(crate) struct Response {
     /// References that others held and gave up: the object, and how many.
     pub(super) releases: Vec<(u64, u32)>,
     pub(crate) results: Vals,
+    /// The argument that takes the first result's place.
+    pub(crate) returns_argument: Option<usize>,
     pub(crate) fate: Fate,
 }
 
