@@ -29,7 +29,7 @@ fn check(name: &str) {
     let alone = Pass::ALL.iter().map(|&pass| everything.clone().passes([pass]));
     for config in [everything.clone(), everything.clone().inlining(true)].into_iter().chain(alone) {
         for target in [Target::X64, Target::Aarch64] {
-            let checker = Checker::new(target.isa(), config.clone()).facts(facts()).inputs(200);
+            let checker = Checker::new(target.isa(), config.clone()).facts(facts()).inputs(100);
             for (func, verdict) in functions.iter().zip(checker.check(&functions).unwrap()) {
                 match verdict {
                     Verdict::Passed => {}

@@ -52,8 +52,8 @@ impl Object {
         program: &Program,
         functions: &[(&Function, &dyn TargetIsa)],
     ) -> Result<Vec<usize>> {
-        let declare = |_| self.module.declare_anonymous_function(&any_signature());
-        let ids = functions.iter().map(declare).collect::<Result<Vec<_>, _>>()?;
+        let declare = |_| Ok(self.module.declare_anonymous_function(&any_signature())?);
+        let ids = functions.iter().map(declare).collect::<Result<Vec<_>>>()?;
         let mut entries = Vec::new();
         for (&(func, isa), &id) in functions.iter().zip(&ids) {
             self.define(id, func.clone(), isa, |module, symbol| {
