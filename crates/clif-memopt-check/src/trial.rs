@@ -185,7 +185,7 @@ impl<'a> Trial<'a> {
         )
     }
 
-    /// Makes a longer trace if need be, so the answer is never `EndedEarly`.
+    /// Makes a longer trace if need be, so the answer is never `Outran`.
     fn replay(
         &self,
         code: &Code,
@@ -198,18 +198,14 @@ impl<'a> Trial<'a> {
         let replay = |trace: &Trace| {
             machine::replay(code, &self.checker.terms, entry, input, trace, scrutiny)
         };
-        let first = replay(trace);
-        if !matches!(first, Replayed::EndedEarly) {
-            return first;
-        }
-        let longer = match self.record(entry, input, EXTRA_PATIENCE) {
-            Ok(longer) => longer,
-            Err(why) => return Replayed::Unknown(why),
-        };
-        match replay(&longer) {
-            Replayed::EndedEarly => {
-                Replayed::Differs("the output ends, while the input runs on".into())
-            }
+        match replay(trace) {
+            Replayed::Outran(how) => match self.record(entry, input, EXTRA_PATIENCE) {
+                Ok(longer) if longer.unfinished => {
+                    Replayed::Differs(format!("while the input runs on, {how}"))
+                }
+                Ok(longer) => replay(&longer),
+                Err(why) => Replayed::Unknown(why),
+            },
             other => other,
         }
     }

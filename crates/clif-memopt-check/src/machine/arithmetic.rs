@@ -39,6 +39,8 @@ pub(super) fn evaluate(
             Opcode::Ireduce => a.lane(0, size),
             Opcode::Bswap => a.move_bits(|bits| bits.swap_bytes() >> (128 - ty.bits())),
             Opcode::Bnot => Val::new(!a.bits & ones(ty.bits()), a.arbitrary),
+            Opcode::Fneg => Val::new(a.bits ^ sign_bits(ty), a.arbitrary),
+            Opcode::Fabs => a.move_bits(|bits| bits & !sign_bits(ty)),
             Opcode::ScalarToVector => *a,
             Opcode::Splat => (1..size / lane_size).fold(*a, |v, i| v.with_lane(i, lane_size, a)),
             _ => return None,
@@ -54,6 +56,10 @@ pub(super) fn evaluate(
         }
         _ => return None,
     })
+}
+
+fn sign_bits(ty: Type) -> u128 {
+    (1..=ty.lane_count()).fold(0, |bits, lane| bits | 1 << (lane * ty.lane_bits() - 1))
 }
 
 fn on_pointers(opcode: Opcode, ty: Type, a: &Val, b: &Val) -> Option<Val> {

@@ -21,8 +21,8 @@ pub(crate) struct Scrutiny {
 pub(crate) enum Replayed {
     Agrees,
     Differs(String),
-    /// It ended while the reference was still running.
-    EndedEarly,
+    /// It stopped in this way, somewhere beyond the end of an unfinished reference.
+    Outran(String),
     /// The interpreter could not tell.
     Unknown(String),
 }
@@ -47,16 +47,20 @@ pub(crate) fn replay(
     scrutiny: Scrutiny,
 ) -> Replayed {
     // Split edges, guards and inlined bodies add blocks.
-    let fuel = if trace.unfinished { 4 } else { 16 } * trace.fuel_used + 200;
+    let fuel =
+        if trace.unfinished && trace.events.is_empty() { 2 } else { 16 } * trace.fuel_used + 200;
     let mut machine =
         Machine::new(code, terms, input.world, fuel, Some(Replay::new(trace, scrutiny)));
     let stop = machine.run(entry, &input.args);
     let replay = machine.replay.as_ref().expect("it was given above");
     let difference = match stop {
         Stop::Differs(how) => Some(how),
+        Stop::Undefined(why) if replay.has_outrun() => {
+            return Replayed::Outran(format!("the output is undefined: {why}"));
+        }
         Stop::Undefined(why) => Some(format!("the output is undefined: {why}")),
         Stop::Unsupported(why) => return Replayed::Unknown(why),
-        Stop::EndedEarly => return Replayed::EndedEarly,
+        Stop::EndedEarly => return Replayed::Outran("the output ends".into()),
         Stop::OutOfFuel if replay.next_event < trace.events.len() => {
             Some(format!("the output runs on without reaching {}", replay.describe_next()))
         }
@@ -78,6 +82,12 @@ impl<'a> Replay<'a> {
         let objects = trace.memory.objects.iter().take_while(|it| it.kind == Kind::Exclusive);
         let addresses = objects.map(|it| it.address).enumerate().collect();
         Self { trace, scrutiny, next_event: 0, addresses, volatile_matched: 0, volatile_marked: 0 }
+    }
+
+    fn has_outrun(&self) -> bool {
+        // The last event may be a callee's response, which takes no fuel.
+        let rest = &self.trace.events[self.next_event..];
+        self.trace.unfinished && matches!(rest, [] | [Event::Response(_)])
     }
 
     fn describe_next(&self) -> String {
@@ -184,6 +194,9 @@ impl<'a> Machine<'a> {
             let compared = self.compare_with(&mut replay, expected, values, sight);
             compared.map_err(|how| Stop::Differs(format!("at {moment}, {how}")))
         });
+        if replay.has_outrun() {
+            self.fuel = self.fuel.min(2 * replay.trace.fuel_used);
+        }
         self.replay = Some(replay);
         outcome
     }

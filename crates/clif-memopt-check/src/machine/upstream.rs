@@ -38,7 +38,10 @@ impl<'a> Calculator<'a> {
         if arbitrary && opcode.can_trap() {
             return Err(Stop::undefined("a trap depends on arbitrary bits"));
         }
-        if !is_implemented(&dfg.insts[inst]) {
+        let mut operands = dfg.inst_args(inst).iter().chain(dfg.inst_results(inst));
+        let has_rare_floats =
+            operands.any(|&it| matches!(dfg.value_type(it).lane_type(), types::F16 | types::F128));
+        if !is_implemented(&dfg.insts[inst]) || has_rare_floats && !args.is_empty() {
             return Err(unsupported());
         }
         for (&name, arg) in dfg.inst_args(inst).iter().zip(args) {
@@ -94,12 +97,7 @@ fn result(opcode: Opcode, value: &DataValue, ty: Type, arbitrary: bool) -> Val {
 /// A mask of the lanes that hold a NaN, whose sign and payload arithmetic leaves open.
 fn nan_lanes(bits: u128, ty: Type) -> u128 {
     let width = ty.lane_bits();
-    let fraction = match ty.lane_type() {
-        types::F16 => 10,
-        types::F32 => 23,
-        types::F64 => 52,
-        _ => 112,
-    };
+    let fraction = if ty.lane_type() == types::F32 { 23 } else { 52 };
     let infinity = ones(width - 1) & !ones(fraction);
     let shifts = (0..ty.lane_count()).map(|lane| lane * width);
     let nans = shifts.filter(|&shift| bits >> shift & ones(width - 1) > infinity);
