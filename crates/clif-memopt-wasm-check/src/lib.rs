@@ -8,10 +8,10 @@ mod generate;
 mod observe;
 mod settings;
 
+pub use clif_memopt_wasmtime::Switch;
 pub use observe::{Observation, observe};
 pub use settings::{Checks, Settings};
 
-use clif_memopt_wasmtime::{Recorder, Switch};
 use dice::Dice;
 use wasmtime::error::{Context, Result, bail};
 
@@ -55,12 +55,12 @@ impl Case {
     }
 
     /// Runs the case on both sides. The error names the first difference.
-    pub fn check(&self, switch: &Switch, recorder: &Recorder) -> Result<Verdict> {
+    pub fn check(&self, switch: &Switch) -> Result<Verdict> {
         let mut config = self.settings.config();
         let stock = observe(&config, &self.wasm).context("stock Wasmtime failed")?;
 
         // The verifier also turns on the audit of Spectre guards.
-        switch.clone().recorder(recorder).apply(config.cranelift_debug_verifier(true));
+        switch.apply(config.cranelift_debug_verifier(true));
         let ours = observe(&config, &self.wasm).context("Wasmtime with clif-memopt failed")?;
 
         let (Some(stock), Some(ours)) = (stock, ours) else { return Ok(Verdict::Skipped) };

@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::atomic::{AtomicU64, Ordering};
 use wasmtime::error::{Result, format_err};
 
 /// Runs generated Wasm modules with and without clif-memopt, and compares what they do.
@@ -32,14 +33,14 @@ struct Arguments {
 
 fn main() -> Result<ExitCode> {
     let arguments = Arguments::parse();
-    let switch = Switch::default().passes(Pass::parse_list(&arguments.passes)?);
     let recorder = Recorder::default();
-    let done = std::sync::atomic::AtomicU64::new(0);
+    let switch = Switch::default().passes(Pass::parse_list(&arguments.passes)?).recorder(&recorder);
+    let done = AtomicU64::new(0);
 
     let seeds = arguments.seed..arguments.seed.saturating_add(arguments.count);
     let verdicts = seeds.into_par_iter().map(|seed| {
-        let verdict = arguments.check(seed, &switch, &recorder);
-        let done = done.fetch_add(1, std::sync::atomic::Ordering::Relaxed) + 1;
+        let verdict = arguments.check(seed, &switch);
+        let done = done.fetch_add(1, Ordering::Relaxed) + 1;
         if done.is_multiple_of(100) && std::io::stderr().is_terminal() {
             eprint!("{done} of {}\r", arguments.count);
         }
@@ -57,9 +58,9 @@ fn main() -> Result<ExitCode> {
 
 impl Arguments {
     /// Gives `None` for a failure, once it has been reported.
-    fn check(&self, seed: u64, switch: &Switch, recorder: &Recorder) -> Result<Option<Verdict>> {
+    fn check(&self, seed: u64, switch: &Switch) -> Result<Option<Verdict>> {
         let Some(case) = Case::from_seed(seed) else { return Ok(Some(Verdict::Skipped)) };
-        let check = std::panic::AssertUnwindSafe(|| case.check(switch, recorder));
+        let check = std::panic::AssertUnwindSafe(|| case.check(switch));
         let error =
             match std::panic::catch_unwind(check).unwrap_or_else(|_| Err(format_err!("a panic"))) {
                 Ok(verdict) => return Ok(Some(verdict)),

@@ -5,10 +5,11 @@ use clif_memopt_wasmtime::{Recorder, Switch};
 
 #[test]
 fn generated_modules_behave_the_same() {
-    let (switch, recorder) = (Switch::default(), Recorder::default());
+    let recorder = Recorder::default();
+    let switch = Switch::default().recorder(&recorder);
     let cases = (0..500).filter_map(|seed| Some((seed, Case::from_seed(seed)?)));
     let verdicts = cases.map(|(seed, case)| {
-        case.check(&switch, &recorder).unwrap_or_else(|error| panic!("seed {seed}: {error:?}"))
+        case.check(&switch).unwrap_or_else(|error| panic!("seed {seed}: {error:?}"))
     });
     assert!(verdicts.filter(|&verdict| verdict == Verdict::Passed).count() > 450);
 
@@ -19,7 +20,7 @@ fn generated_modules_behave_the_same() {
 
 #[test]
 fn no_bytes_still_make_a_case() {
-    let verdict = Case::from_bytes(&[]).unwrap().check(&Switch::default(), &Recorder::default());
+    let verdict = Case::from_bytes(&[]).unwrap().check(&Switch::default());
     assert_eq!(verdict.unwrap(), Verdict::Passed);
 }
 
