@@ -73,7 +73,14 @@ fn is_implemented(data: &InstructionData) -> bool {
     );
     let is_missing = matches!(
         data.opcode(),
-        StackSwitch | ExtractVector | Blendv | X86Pshufb | X86Pmulhrsw | X86Pmaddubsw | X86Cvtt2dq
+        StackSwitch
+            | AvgRound
+            | ExtractVector
+            | Blendv
+            | X86Pshufb
+            | X86Pmulhrsw
+            | X86Pmaddubsw
+            | X86Cvtt2dq
     );
     !needs_a_machine && !is_missing
 }
