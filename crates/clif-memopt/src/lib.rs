@@ -8,18 +8,31 @@ extern crate alloc;
 #[cfg(feature = "std")]
 extern crate std;
 
+mod analysis;
+mod batch;
 mod config;
 pub mod facts;
+mod gate;
+mod model;
+#[cfg(feature = "module")]
+mod module;
 mod optimizer;
 mod pass;
+mod passes;
+mod pipeline;
 mod remark;
+mod rewrite;
 mod rule;
 mod stats;
+mod unit;
 
+pub use batch::{BatchError, Definition};
 pub use config::{Config, Level};
 pub use cranelift_codegen;
 pub use facts::{Facts, Symbol};
-pub use optimizer::{BatchError, Definition, Optimizer};
+#[cfg(feature = "module")]
+pub use module::OptimizingModule;
+pub use optimizer::Optimizer;
 pub use pass::{Pass, UnknownPass};
 pub use remark::{Obstacle, Remark, RemarkKind, Skip};
 pub use rule::Rule;

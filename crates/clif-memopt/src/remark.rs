@@ -58,6 +58,8 @@ pub enum Obstacle {
     Call,
     /// Another access may touch the same bytes.
     MayAlias,
+    /// A store with an alias region may write a copy's source, and a copy has no region.
+    TaggedSource,
     /// A trap could tell the difference.
     MayTrap,
     /// An atomic operation or an unknown instruction orders it.
@@ -86,6 +88,7 @@ impl Obstacle {
             Self::TooLarge => "it is too large",
             Self::Call => "a call may touch the same memory",
             Self::MayAlias => "another access may touch the same bytes",
+            Self::TaggedSource => "a store with an alias region may write its source",
             Self::MayTrap => "a trap could tell the difference",
             Self::Barrier => "an atomic operation or an unknown instruction orders it",
             Self::Poll => "the loop may be waiting for another thread to change it",
@@ -102,6 +105,7 @@ impl Obstacle {
             Self::UsedByCallee => "give the borrowed parameter an extent, or turn inlining on",
             Self::Call => "state what the callee reads and writes, or define it in the same module",
             Self::MayAlias => "give the two different alias regions, or mark a parameter no-alias",
+            Self::TaggedSource => "copy with loads and stores that carry their regions",
             Self::MayTrap => {
                 "mark accesses `notrap`, describe the pointer as dereferenceable, \
                  or narrow what is visible after a trap"

@@ -114,7 +114,8 @@ pub struct FunctionFacts {
     /// What it may read, other than through borrowed parameters.
     pub reads: Memory,
     /// What it may write, other than through borrowed parameters. Only a function that may write
-    /// [`Memory::Anything`] may free or unmap memory, collect garbage, or use atomics.
+    /// [`Memory::Anything`] may free or unmap memory; one that collects garbage or uses atomics
+    /// must be able to read anything too.
     pub writes: Memory,
     /// Whether it may trap or unwind.
     pub may_trap: bool,

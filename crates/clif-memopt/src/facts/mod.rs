@@ -17,6 +17,7 @@ mod symbol;
 
 pub use function::{Access, Borrow, Extent, FunctionFacts, Inline, Memory, ParamFacts, Role};
 pub use symbol::Symbol;
+pub(crate) use symbol::SymbolRef;
 
 use crate::Map;
 use alloc::collections::BTreeSet;

@@ -2,10 +2,11 @@
 
 use alloc::string::String;
 use core::fmt;
+use core::hash::{Hash, Hasher};
 use cranelift_codegen::ir::{UserExternalName, UserFuncName};
 
 /// A function or a piece of data.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Symbol {
     /// `%name` in CLIF text, or the name under which a `Module` declares it.
@@ -51,10 +52,55 @@ impl From<cranelift_module::DataId> for Symbol {
     }
 }
 
+impl Symbol {
+    pub(crate) fn borrowed(&self) -> SymbolRef<'_> {
+        match self {
+            Self::Name(name) => SymbolRef::Name(name.as_bytes()),
+            Self::User(name) => SymbolRef::User(name),
+            Self::Address(address) => SymbolRef::Address(*address),
+        }
+    }
+}
+
+impl Hash for Symbol {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.borrowed().hash(state);
+    }
+}
+
 impl fmt::Display for Symbol {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.borrowed().fmt(f)
+    }
+}
+
+/// A [`Symbol`] that can be looked up without copying its name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum SymbolRef<'a> {
+    Name(&'a [u8]),
+    User(&'a UserExternalName),
+    Address(u64),
+}
+
+impl<'a> From<&'a UserFuncName> for SymbolRef<'a> {
+    fn from(name: &'a UserFuncName) -> Self {
+        match name {
+            UserFuncName::User(name) => Self::User(name),
+            UserFuncName::Testcase(name) => Self::Name(name.raw()),
+        }
+    }
+}
+
+impl hashbrown::Equivalent<Symbol> for SymbolRef<'_> {
+    fn equivalent(&self, symbol: &Symbol) -> bool {
+        *self == symbol.borrowed()
+    }
+}
+
+impl fmt::Display for SymbolRef<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Name(name) => write!(f, "%{name}"),
+            Self::Name(name) => write!(f, "%{}", String::from_utf8_lossy(name)),
             Self::User(name) => write!(f, "{name}"),
             Self::Address(address) => write!(f, "{address:#x}"),
         }

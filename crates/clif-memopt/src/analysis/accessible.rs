@@ -1,0 +1,169 @@
+//! Proves that bytes can be read or written at a point without a fault.
+//!
+//! A slot always can be, and so can what the facts promise. Otherwise an access that completed
+//! earlier on every path is the proof, unless something since may have unmapped memory.
+
+use super::address::Base;
+use super::alias::{Place, Provenance};
+use super::cfg::{Cfg, Node};
+use super::dominators::Dominators;
+use super::scan::{Kind, Op, Scan};
+use alloc::vec::Vec;
+
+/// How many ops and blocks one proof may look at.
+const REACH: u32 = 48;
+
+/// What is to be done with some bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Use {
+    Read,
+    Write,
+}
+
+/// The moment just before the op at `at`, which may be one past the node's last.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Point {
+    pub(crate) node: Node,
+    pub(crate) at: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Mappings {
+    /// For each node, how many earlier ones may unmap memory, and how many are headers.
+    before: Vec<(u32, u32)>,
+    stays_mapped: bool,
+}
+
+impl Op {
+    fn may_unmap(&self) -> bool {
+        match self.kind {
+            Kind::Opaque | Kind::Free => true,
+            Kind::Write => self.address.is_none() && self.region.is_none(),
+            _ => false,
+        }
+    }
+}
+
+impl Scan {
+    pub(super) fn find_unmappings(&mut self, cfg: &Cfg, stays_mapped: bool) {
+        self.mappings.stays_mapped = stays_mapped;
+        self.mappings.before.clear();
+        let mut counts = (0, 0);
+        for node in cfg.nodes() {
+            self.mappings.before.push(counts);
+            counts.0 += u32::from(self.ops[self.ops_in(node)].iter().any(Op::may_unmap));
+            counts.1 += u32::from(cfg.is_header(node));
+        }
+        self.mappings.before.push(counts);
+    }
+
+    /// Whether a path from the end of `above`, which dominates `node`, to the start of `node` may
+    /// unmap memory. Such a path stays between the two in the order, unless it goes round a cycle.
+    fn may_unmap_between(&self, cfg: &Cfg, above: Node, node: Node) -> bool {
+        let before = &self.mappings.before;
+        let has_header = before[above + 1].1 != before[node + 1].1;
+        let end = if has_header { node.max(cfg.cycle_span(node).end) } else { node };
+        !self.mappings.stays_mapped && before[above + 1].0 != before[end].0
+    }
+
+    pub(crate) fn point(&self, at: usize) -> Point {
+        Point { node: self.ops[at].node(), at }
+    }
+
+    pub(crate) fn end_of(&self, node: Node) -> Point {
+        Point { node, at: self.ops_in(node).end }
+    }
+
+    /// Whether `place` can be accessed wherever its address is known.
+    pub(crate) fn is_always_accessible(&self, place: &Place, to: Use) -> bool {
+        let object = match place.provenance {
+            Provenance::Distinct(object) if self.objects[object].slot().is_some() => Some(object),
+            _ => self.addresses.object_at(place.base),
+        };
+        let Some(object) = object.filter(|_| place.guard == Base::ZERO) else { return false };
+        let data = &self.objects[object];
+        let limit = if to == Use::Write { data.writable } else { data.readable };
+        // The bounds ignore the upper half of an offset, which a proof must not.
+        let is_exact = place.base == Base::of(object) && u32::try_from(place.offset).is_ok();
+        is_exact && place.bounds_in(object).is_some_and(|(_, end)| end <= limit)
+    }
+
+    /// Whether `place` can be accessed at `point`, under its region.
+    pub(crate) fn is_accessible(
+        &self,
+        (cfg, dominators): (&Cfg, &Dominators),
+        Point { mut node, mut at }: Point,
+        place: &Place,
+        to: Use,
+    ) -> bool {
+        if self.is_always_accessible(place, to) {
+            return true;
+        }
+        if !place.is_sized() || place.size > u64::BITS {
+            return false;
+        }
+        let mut unproved = byte_mask(0, place.size);
+        for _ in 0..REACH {
+            if at == self.ops_in(node).start {
+                let above = dominators.parent(node);
+                let birth = self.addresses.bases[place.base].birth as Node;
+                if node <= birth || self.may_unmap_between(cfg, above, node) {
+                    return false;
+                }
+                Point { node, at } = self.end_of(above);
+                continue;
+            }
+            at -= 1;
+            if self.ops[at].may_unmap() && !self.mappings.stays_mapped {
+                return false;
+            }
+            if let Some((start, end)) = self.proves(at, place, to) {
+                unproved &= !byte_mask(start, end);
+                if unproved == 0 {
+                    return true;
+                }
+            }
+        }
+        false
+    }
+
+    /// The bytes of `place` that are accessible once the op at `at` has completed.
+    fn proves(&self, at: usize, place: &Place, to: Use) -> Option<(u32, u32)> {
+        let proof = &self.places[at];
+        let is_enough = match self.ops[at].kind {
+            Kind::Store | Kind::CopyTo | Kind::Fill | Kind::Init => true,
+            Kind::Load | Kind::CopyFrom => to == Use::Read,
+            _ => false,
+        };
+        let has_guard = place.guard == Base::ZERO || place.guard == proof.guard;
+        let has_region = place.region.is_none() || place.region == proof.region;
+        (is_enough && has_guard && has_region).then(|| place.shared_with(proof))?
+    }
+
+    /// Whether the op at `at` may trap, unwind or never finish. A proof that it cannot is kept.
+    pub(crate) fn may_leave(&mut self, graph: (&Cfg, &Dominators), at: usize) -> bool {
+        let op = &self.ops[at];
+        match op.kind {
+            Kind::Opaque | Kind::Trap | Kind::Call { leaves: true } => true,
+            Kind::Gone => false,
+            _ if op.trap.is_none() => false,
+            _ if op.is_unproved => true,
+            _ => {
+                let to = if op.is_writer() { Use::Write } else { Use::Read };
+                // The contract makes an access in a slot safe, or else undefined.
+                let is_safe = self.slot_of(op).is_some()
+                    || (!op.is_volatile
+                        && self.is_accessible(graph, self.point(at), &self.places[at], to));
+                let op = &mut self.ops[at];
+                op.trap = op.trap.filter(|_| !is_safe);
+                op.is_unproved = !is_safe;
+                !is_safe
+            }
+        }
+    }
+}
+
+/// One bit for each byte from `start` to `end`, which is at most 64.
+pub(crate) fn byte_mask(start: u32, end: u32) -> u64 {
+    ((1_u128 << end) - (1 << start)) as u64
+}

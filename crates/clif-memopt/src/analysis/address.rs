@@ -1,0 +1,411 @@
+//! Value numbering for addresses: each integer is a numbered base plus a constant.
+//!
+//! Sums are flattened and sorted, and constants are pulled out of sums and products, so equal
+//! addresses get equal terms however they are spelled. A constant is never pulled out through an
+//! extension, since the narrow sum may wrap. That wrap is by a multiple of 2^32, though, so each
+//! base also has an anchor that ignores it, which is enough to tell ranges apart.
+
+use super::cfg::Cfg;
+use super::reset;
+use super::scan::{Object, ObjectData, ObjectKind, Origin, Scan};
+use crate::Map;
+use crate::model::access::Flags;
+use crate::model::constant::{definition, mask, sign_extend};
+use alloc::vec::Vec;
+use cranelift_codegen::ir::types::{I32, I64};
+use cranelift_codegen::ir::{Function, InstructionData, Opcode, Type, Value};
+use cranelift_entity::packed_option::PackedOption;
+use cranelift_entity::{EntityRef, PrimaryMap, entity_impl};
+use smallvec::SmallVec;
+
+/// How deep an expression is taken apart.
+const DEPTH: u32 = 10;
+/// The largest bound on an index that is worth keeping.
+const SLACK_LIMIT: u64 = 1 << 30;
+
+/// The number of a value that is not constant. Equal numbers mean equal values, between two
+/// points with no edge back to the base's birth in between.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Base(u32);
+entity_impl!(Base, "base");
+
+impl Base {
+    /// The base of constants.
+    pub(crate) const ZERO: Self = Self(0);
+    /// The base of a range that may be anywhere.
+    pub(crate) const ANY: Self = Self(1);
+
+    pub(crate) fn of(object: Object) -> Self {
+        Self(object.as_u32() + 2)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Term {
+    pub(crate) base: Base,
+    pub(crate) offset: i64,
+}
+
+impl Term {
+    const UNSET: Self = Self::of(Base::ANY);
+
+    const fn of(base: Base) -> Self {
+        Self { base, offset: 0 }
+    }
+
+    pub(crate) fn plus(self, bytes: i64) -> Self {
+        Self { offset: self.offset.wrapping_add(bytes), ..self }
+    }
+
+    fn constant(self) -> Option<i64> {
+        (self.base == Base::ZERO).then_some(self.offset)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Operator {
+    Leaf,
+    Sum,
+    Scale,
+    Offset,
+    /// An instruction, with its type and any immediate in the key's number.
+    Pure(Opcode),
+}
+
+type Key = (Operator, [Base; 2], i64);
+
+/// Modulo 2^32, a base is `anchor + low + i` for some `i` up to `slack`.
+#[derive(Clone, Copy)]
+pub(crate) struct Spread {
+    pub(crate) anchor: Base,
+    pub(crate) low: u32,
+    pub(crate) slack: u32,
+}
+
+impl Spread {
+    fn up_to(max: u64) -> Option<Self> {
+        (max <= SLACK_LIMIT).then_some(Self { anchor: Base::ZERO, low: 0, slack: max as u32 })
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct BaseData {
+    operator: Operator,
+    operands: [Base; 2],
+    pub(crate) spread: Spread,
+    /// The last node that defines a value from which it is computed.
+    pub(crate) birth: u32,
+    /// The value itself, if it is not taken apart.
+    pub(crate) leaf: PackedOption<Value>,
+    /// Whether it is a symbol's address, and so not computed from any of our objects.
+    pub(crate) is_symbol: bool,
+    /// Whether its leaf has been replaced, so that a better number is to be had.
+    is_stale: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Addresses {
+    pub(crate) bases: PrimaryMap<Base, BaseData>,
+    terms: Vec<Term>,
+    numbers: Map<Key, Base>,
+    object_count: u32,
+    any_stale: bool,
+}
+
+impl Addresses {
+    pub(super) fn reset(
+        &mut self,
+        func: &Function,
+        cfg: &Cfg,
+        objects: &PrimaryMap<Object, ObjectData>,
+    ) {
+        self.bases.clear();
+        // Clearing takes time in proportion to the capacity that a huge function left behind.
+        if self.numbers.capacity() > 8 * func.dfg.num_values() + 256 {
+            self.numbers = Map::default();
+        }
+        self.numbers.clear();
+        reset(&mut self.terms, func.dfg.num_values(), Term::UNSET);
+        (self.object_count, self.any_stale) = (objects.len() as u32, false);
+        self.new_leaf(None, 0);
+        self.new_leaf(None, 0);
+        for data in objects.values() {
+            let value = match data.kind {
+                ObjectKind::Block(value) | ObjectKind::Choice { value, .. } => Some(value),
+                ObjectKind::Slot(_) | ObjectKind::Param { .. } => None,
+            };
+            self.new_leaf(value, value.and_then(|it| cfg.node_defining(func, it)).unwrap_or(0));
+        }
+    }
+
+    fn new_leaf(&mut self, value: Option<Value>, birth: usize) -> Base {
+        let spread = Spread { anchor: self.bases.next_key(), low: 0, slack: 0 };
+        self.bases.push(BaseData {
+            operator: Operator::Leaf,
+            operands: [Base::ZERO; 2],
+            spread,
+            birth: birth as u32,
+            leaf: value.into(),
+            is_symbol: false,
+            is_stale: false,
+        })
+    }
+
+    /// The object that starts at a base.
+    pub(crate) fn object_at(&self, base: Base) -> Option<Object> {
+        base.0.checked_sub(2).filter(|&it| it < self.object_count).map(Object::from_u32)
+    }
+
+    /// Notes that a value has become an alias, so that addresses made from it are numbered again.
+    pub(crate) fn note_replaced(&mut self, value: Value) {
+        if let Some(term) = self.terms.get(value.index())
+            && self.bases[term.base].leaf == value.into()
+        {
+            (self.bases[term.base].is_stale, self.any_stale) = (true, true);
+        }
+    }
+
+    /// A stale base still stands for the right value, so a miss here costs only precision.
+    #[inline]
+    pub(crate) fn is_stale(&self, base: Base) -> bool {
+        self.any_stale && self.is_stale_within(base, 4)
+    }
+
+    fn is_stale_within(&self, base: Base, depth: u32) -> bool {
+        let data = &self.bases[base];
+        match data.operator {
+            Operator::Leaf => data.is_stale,
+            _ => depth > 0 && data.operands.iter().any(|&it| self.is_stale_within(it, depth - 1)),
+        }
+    }
+
+    fn number(&mut self, key: Key, spread: impl FnOnce(&mut Self) -> Option<Spread>) -> Base {
+        if let Some(&known) = self.numbers.get(&key) {
+            return known;
+        }
+        let (operator, operands, _) = key;
+        let spread = spread(self);
+        let birth = self.bases[operands[0]].birth.max(self.bases[operands[1]].birth);
+        let base = self.new_leaf(None, birth as usize);
+        let data = &mut self.bases[base];
+        (data.operator, data.operands) = (operator, operands);
+        data.spread = spread.unwrap_or(data.spread);
+        self.numbers.insert(key, base);
+        base
+    }
+
+    fn sum(&mut self, a: Base, b: Base) -> Base {
+        let mut addends = SmallVec::<[Base; 8]>::new();
+        for mut rest in [a, b] {
+            let limit = addends.len() + 2;
+            while self.bases[rest].operator == Operator::Sum && addends.len() < limit {
+                addends.push(self.bases[rest].operands[1]);
+                rest = self.bases[rest].operands[0];
+            }
+            addends.extend(Some(rest).filter(|&it| it != Base::ZERO));
+        }
+        addends.sort_unstable();
+        addends.into_iter().reduce(|a, b| self.pair(a, b)).unwrap_or(Base::ZERO)
+    }
+
+    fn pair(&mut self, a: Base, b: Base) -> Base {
+        self.number((Operator::Sum, [a, b], 0), |this| {
+            let (x, y) = (this.bases[a].spread, this.bases[b].spread);
+            let slack = Spread::up_to(u64::from(x.slack) + u64::from(y.slack))?.slack;
+            let is_own_anchor = (x.anchor, y.anchor) == (a, b);
+            let anchor = (!is_own_anchor).then(|| this.sum(x.anchor, y.anchor))?;
+            Some(Spread { anchor, low: x.low.wrapping_add(y.low), slack })
+        })
+    }
+
+    fn scale(&mut self, base: Base, factor: i64) -> Base {
+        if base == Base::ZERO || factor == 1 {
+            return base;
+        }
+        self.number((Operator::Scale, [base, Base::ZERO], factor), |this| {
+            let Spread { anchor, low, slack } = this.bases[base].spread;
+            let slack = Spread::up_to(u64::from(slack).checked_mul(factor as u64)?)?.slack;
+            let anchor = (anchor != base).then(|| this.scale(anchor, factor))?;
+            Some(Spread { anchor, low: low.wrapping_mul(factor as u32), slack })
+        })
+    }
+
+    /// A number for a whole term, its constant included.
+    fn whole(&mut self, Term { base, offset }: Term) -> Base {
+        if offset == 0 {
+            return base;
+        }
+        self.number((Operator::Offset, [base, Base::ZERO], offset), |this| {
+            let spread = this.bases[base].spread;
+            Some(Spread { low: spread.low.wrapping_add(offset as u32), ..spread })
+        })
+    }
+
+    fn pure(
+        &mut self,
+        opcode: Opcode,
+        detail: i64,
+        x: Term,
+        y: Term,
+        spread: Option<Spread>,
+    ) -> Term {
+        let operands = [self.whole(x), self.whole(y)];
+        Term::of(self.number((Operator::Pure(opcode), operands, detail), |_| spread))
+    }
+}
+
+impl Scan {
+    /// The term of an integer value. The scan must have been [located](Self::locate).
+    pub(crate) fn term(&mut self, func: &Function, cfg: &Cfg, value: Value) -> Term {
+        Numbering { scan: self, func, cfg }.term(value, DEPTH)
+    }
+}
+
+impl Origin {
+    pub(crate) fn term(self) -> Option<Term> {
+        Some(Term { base: Base::of(self.object()?), offset: self.offset()?.into() })
+    }
+}
+
+struct Numbering<'a> {
+    scan: &'a mut Scan,
+    func: &'a Function,
+    cfg: &'a Cfg,
+}
+
+impl Numbering<'_> {
+    fn term(&mut self, value: Value, depth: u32) -> Term {
+        let value = self.func.dfg.resolve_aliases(value);
+        if let Some(term) = self.scan.origin(value).term() {
+            return term;
+        }
+        let addresses = &mut self.scan.addresses;
+        if addresses.terms.len() <= value.index() {
+            addresses.terms.resize(self.func.dfg.num_values(), Term::UNSET);
+        }
+        let known = addresses.terms[value.index()];
+        if known != Term::UNSET && !addresses.is_stale(known.base) {
+            return known;
+        }
+        let ty = self.func.dfg.value_type(value);
+        let is_small_int = ty.is_int() && ty.bits() <= 64;
+        let parts = depth.checked_sub(1).filter(|_| is_small_int);
+        let term = match parts.and_then(|depth| self.take_apart(value, ty, depth)) {
+            Some(term) => Term { offset: sign_extend(term.offset as u64, ty), ..term },
+            None => {
+                let birth = self.cfg.node_defining(self.func, value).unwrap_or(self.cfg.len());
+                Term::of(self.scan.addresses.new_leaf(Some(value), birth))
+            }
+        };
+        self.scan.addresses.terms[value.index()] = term;
+        term
+    }
+
+    fn take_apart(&mut self, value: Value, ty: Type, depth: u32) -> Option<Term> {
+        let dfg = &self.func.dfg;
+        let none = Term::of(Base::ZERO);
+        let width = i64::from(ty.bits());
+        Some(match *definition(dfg, value)? {
+            InstructionData::UnaryImm { imm, .. } => none.plus(imm.bits()),
+            InstructionData::StackAddr { stack_slot, offset, .. } if ty == I64 => {
+                let object = Scan::slot_object(stack_slot);
+                self.scan.objects.get(object)?.slot()?;
+                Term::of(Base::of(object)).plus(offset.into())
+            }
+            InstructionData::UnaryGlobalValue { opcode: Opcode::SymbolValue, global_value } => {
+                let detail = global_value.as_u32().into();
+                let term = self.scan.addresses.pure(Opcode::SymbolValue, detail, none, none, None);
+                let data = &mut self.scan.addresses.bases[term.base];
+                (data.is_symbol, data.leaf) = (true, value.into());
+                term
+            }
+            InstructionData::Unary { opcode, arg } => {
+                let x = self.term(arg, depth);
+                self.convert(opcode, x, dfg.value_type(arg), ty)?
+            }
+            InstructionData::Binary { opcode, args } => {
+                let [x, y] = args.map(|arg| self.term(arg, depth));
+                self.binary(opcode, x, y, ty)?
+            }
+            InstructionData::IntCompare { opcode, args, cond } => {
+                let [x, y] = args.map(|arg| self.term(arg, depth));
+                let detail = i64::from(dfg.value_type(args[0]).bits()) << 8 | cond as i64;
+                self.scan.addresses.pure(opcode, detail, x, y, Spread::up_to(1))
+            }
+            InstructionData::Ternary {
+                opcode: opcode @ (Opcode::Select | Opcode::SelectSpectreGuard),
+                args,
+            } => {
+                let [test, yes, no] = args.map(|arg| self.term(arg, depth));
+                let arms = self.scan.addresses.pure(Opcode::Iconcat, width, yes, no, None);
+                self.scan.addresses.pure(opcode, width, test, arms, None)
+            }
+            InstructionData::Load { opcode: Opcode::Load, arg, flags, offset }
+                if Flags::of(dfg, flags).is_pure() =>
+            {
+                let address = self.term(arg, depth).plus(offset.into());
+                self.scan.addresses.pure(Opcode::Load, width, address, none, None)
+            }
+            _ => return None,
+        })
+    }
+
+    fn convert(&mut self, opcode: Opcode, x: Term, from: Type, to: Type) -> Option<Term> {
+        if !matches!(opcode, Opcode::Uextend | Opcode::Sextend | Opcode::Ireduce) {
+            return None;
+        }
+        if let Some(number) = x.constant() {
+            let zeroed = (number as u64 & mask(from)) as i64;
+            return Some(Term {
+                offset: if opcode == Opcode::Uextend { zeroed } else { number },
+                ..x
+            });
+        }
+        let addresses = &mut self.scan.addresses;
+        let whole = addresses.whole(x);
+        let inner = addresses.bases[whole].spread;
+        let is_small = inner.anchor == Base::ZERO
+            && u64::from(inner.low) + u64::from(inner.slack) <= mask(from).min(mask(to)) / 2;
+        let spread = match opcode {
+            _ if is_small || (from.bits() >= 32 && to.bits() >= 32) => Some(inner),
+            Opcode::Uextend => Spread::up_to(mask(from)),
+            _ => None,
+        };
+        let detail = i64::from(from.bits() << 8 | to.bits());
+        Some(addresses.pure(opcode, detail, Term::of(whole), Term::of(Base::ZERO), spread))
+    }
+
+    fn binary(&mut self, opcode: Opcode, x: Term, y: Term, ty: Type) -> Option<Term> {
+        use Opcode::*;
+        let commutes = matches!(opcode, Iadd | Imul | Band | Bor | Bxor | Umin);
+        let (x, y) = if commutes && x.base < y.base { (y, x) } else { (x, y) };
+        let addresses = &mut self.scan.addresses;
+        let mut scaled = |x: Term, by: i64| Term {
+            base: addresses.scale(x.base, by),
+            offset: x.offset.wrapping_mul(by),
+        };
+        let shift = |by: i64| by as u32 % ty.bits();
+        let unsigned = |number: i64| number as u64 & mask(ty);
+        let is_linear = ty == I64 || ty == I32;
+        let max = match (opcode, y.constant()) {
+            (Iadd, _) if is_linear => {
+                return Some(Term { base: addresses.sum(x.base, y.base), ..x }.plus(y.offset));
+            }
+            (Isub, _) if is_linear => {
+                let negated = scaled(y, -1);
+                return self.binary(Iadd, x, negated, ty);
+            }
+            (Imul, Some(by)) if is_linear => return Some(scaled(x, by)),
+            (Ishl, Some(by)) if is_linear => return Some(scaled(x, 1 << shift(by))),
+            (Iadd | Isub | Bor | Bxor | Ishl | Ushr | Sshr, Some(0)) | (Band, Some(-1)) => {
+                return Some(x);
+            }
+            (Band | Umin, Some(limit)) => Some(unsigned(limit)),
+            (Urem, Some(divisor)) => unsigned(divisor).checked_sub(1),
+            (Ushr, Some(by)) => Some(mask(ty) >> shift(by)),
+            (Iadd | Isub | Imul | Band | Bor | Bxor | Ishl | Ushr | Sshr, _) => None,
+            _ => return None,
+        };
+        Some(addresses.pure(opcode, ty.bits().into(), x, y, max.and_then(Spread::up_to)))
+    }
+}

@@ -1,0 +1,241 @@
+//! The control-flow graph of the reachable blocks, in flat arrays.
+//!
+//! Cranelift's own keeps B-trees so that it can be edited; rebuilding this one is much cheaper.
+
+use super::reset;
+use alloc::vec::Vec;
+use core::ops::Range;
+use cranelift_codegen::ir::{Block, BlockArg, BlockCall, DataFlowGraph, Function, Inst, Value};
+use cranelift_entity::EntityRef;
+
+/// A reachable block's position in reverse postorder. Only a cycle leads to a lower number.
+pub(crate) type Node = usize;
+
+const UNREACHED: u32 = u32::MAX;
+
+/// One way into a block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Edge {
+    from: u32,
+    pub(crate) branch: Inst,
+    /// Which of the branch's destinations it is.
+    pub(crate) index: u32,
+}
+
+impl Edge {
+    pub(crate) fn from(self) -> Node {
+        self.from as Node
+    }
+
+    pub(crate) fn call(self, dfg: &DataFlowGraph) -> BlockCall {
+        destinations(dfg, self.branch)[self.index as usize]
+    }
+
+    /// The value passed to a parameter, unless it is a `try_call`'s result or payload.
+    pub(crate) fn arg(self, dfg: &DataFlowGraph, param: usize) -> Option<Value> {
+        let mut args = self.call(dfg).args(&dfg.value_lists);
+        match args.nth(param)? {
+            BlockArg::Value(value) => Some(dfg.resolve_aliases(value)),
+            BlockArg::TryCallRet(_) | BlockArg::TryCallExn(_) => None,
+        }
+    }
+}
+
+pub(crate) fn destinations(dfg: &DataFlowGraph, branch: Inst) -> &[BlockCall] {
+    dfg.insts[branch].branch_destination(&dfg.jump_tables, &dfg.exception_tables)
+}
+
+#[derive(Clone, Copy)]
+struct NodeData {
+    block: Block,
+    terminator: Inst,
+    successors: (u32, u32),
+    predecessors: (u32, u32),
+    /// A span of nodes that holds every cycle through this one; empty if there can be none.
+    cycle: (u32, u32),
+    is_header: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Cfg {
+    nodes: Vec<NodeData>,
+    node_of: Vec<u32>,
+    successors: Vec<u32>,
+    predecessors: Vec<Edge>,
+    stack: Vec<(NodeData, u32)>,
+    pub(crate) has_cycles: bool,
+}
+
+impl Cfg {
+    pub(crate) fn compute(&mut self, func: &Function) {
+        self.order_blocks(func);
+        self.link_predecessors();
+        if self.has_cycles {
+            self.span_cycles();
+        }
+    }
+
+    fn order_blocks(&mut self, func: &Function) {
+        reset(&mut self.node_of, func.dfg.num_blocks(), UNREACHED);
+        self.nodes.clear();
+        self.successors.clear();
+        if let Some(entry) = func.layout.entry_block() {
+            self.enter(func, entry);
+        }
+        // Visiting the last successor first puts the first one next in the order.
+        while let Some((data, unvisited)) = self.stack.last_mut() {
+            if *unvisited == data.successors.0 {
+                self.nodes.push(*data);
+                self.stack.pop();
+                continue;
+            }
+            *unvisited -= 1;
+            let next = Block::from_u32(self.successors[*unvisited as usize]);
+            if self.node_of[next.index()] == UNREACHED {
+                self.enter(func, next);
+            }
+        }
+        self.nodes.reverse();
+        for (node, data) in self.nodes.iter().enumerate() {
+            self.node_of[data.block.index()] = node as u32;
+        }
+    }
+
+    fn enter(&mut self, func: &Function, block: Block) {
+        self.node_of[block.index()] = 0;
+        let terminator = func.layout.last_inst(block).expect("a block ends in a terminator");
+        let start = self.successors.len() as u32;
+        let targets = destinations(&func.dfg, terminator).iter();
+        self.successors.extend(targets.map(|call| call.block(&func.dfg.value_lists).as_u32()));
+        let successors = (start, self.successors.len() as u32);
+        let (predecessors, cycle) = ((0, 0), (0, 0));
+        let data =
+            NodeData { block, terminator, successors, predecessors, cycle, is_header: false };
+        self.stack.push((data, successors.1));
+    }
+
+    fn link_predecessors(&mut self) {
+        for target in &mut self.successors {
+            *target = self.node_of[*target as usize];
+            self.nodes[*target as usize].predecessors.1 += 1;
+        }
+        let mut start = 0;
+        for data in &mut self.nodes {
+            let count = data.predecessors.1;
+            data.predecessors = (start, start);
+            start += count;
+        }
+        let blank = Edge { from: 0, branch: Inst::new(0), index: 0 };
+        self.predecessors.resize(start as usize, blank);
+        self.has_cycles = false;
+        for from in 0..self.nodes.len() as u32 {
+            let NodeData { terminator: branch, successors, .. } = self.nodes[from as usize];
+            for (index, &to) in (0..).zip(&self.successors[span(successors)]) {
+                let target = &mut self.nodes[to as usize];
+                self.predecessors[target.predecessors.1 as usize] = Edge { from, branch, index };
+                target.predecessors.1 += 1;
+                target.is_header |= to <= from;
+                self.has_cycles |= to <= from;
+            }
+        }
+    }
+
+    /// A cycle must jump back over every gap between its nodes, so it lies within one run of
+    /// overlapping backward edges.
+    fn span_cycles(&mut self) {
+        let mut start = 0;
+        while start < self.len() {
+            let (mut next, mut end) = (start, start);
+            while next == start || next < end {
+                if self.is_header(next) {
+                    let last = self.predecessors(next).last().expect("a header has a latch");
+                    end = end.max(last.from() + 1);
+                }
+                next += 1;
+            }
+            for data in &mut self.nodes[start..end] {
+                data.cycle = (start as u32, end as u32);
+            }
+            start = next;
+        }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.nodes.len()
+    }
+
+    pub(crate) fn nodes(&self) -> Range<Node> {
+        0..self.len()
+    }
+
+    pub(crate) fn edge_count(&self) -> usize {
+        self.successors.len()
+    }
+
+    pub(crate) fn block(&self, node: Node) -> Block {
+        self.nodes[node].block
+    }
+
+    pub(crate) fn terminator(&self, node: Node) -> Inst {
+        self.nodes[node].terminator
+    }
+
+    /// A block's node, if it is reachable.
+    pub(crate) fn node(&self, block: Block) -> Option<Node> {
+        self.node_of.get(block.index()).filter(|&&it| it != UNREACHED).map(|&it| it as Node)
+    }
+
+    /// The node in which a value is defined.
+    pub(crate) fn node_defining(&self, func: &Function, value: Value) -> Option<Node> {
+        use cranelift_codegen::ir::ValueDef;
+        self.node(match func.dfg.value_def(value) {
+            ValueDef::Result(inst, _) => func.layout.inst_block(inst)?,
+            ValueDef::Param(block, _) => block,
+            ValueDef::Union(..) => return None,
+        })
+    }
+
+    /// The targets of a node's terminator, in its order, with repeats.
+    pub(crate) fn successors(&self, node: Node) -> impl ExactSizeIterator<Item = Node> + Clone {
+        self.successors[span(self.nodes[node].successors)].iter().map(|&it| it as Node)
+    }
+
+    pub(crate) fn successor(&self, node: Node, index: usize) -> Node {
+        self.successors[span(self.nodes[node].successors)][index] as Node
+    }
+
+    /// The edge to a node's successor `index`.
+    pub(crate) fn edge(&self, node: Node, index: usize) -> Edge {
+        Edge { from: node as u32, branch: self.terminator(node), index: index as u32 }
+    }
+
+    /// The edges into a node, ordered by their source.
+    pub(crate) fn predecessors(&self, node: Node) -> &[Edge] {
+        &self.predecessors[span(self.nodes[node].predecessors)]
+    }
+
+    /// Whether an edge leads back to this node.
+    pub(crate) fn is_header(&self, node: Node) -> bool {
+        self.nodes[node].is_header
+    }
+
+    /// Nodes that include every cycle through this one. It is empty only outside all cycles.
+    pub(crate) fn cycle_span(&self, node: Node) -> Range<Node> {
+        span(self.nodes[node].cycle)
+    }
+
+    /// Records that a new block, ending in `jump`, now lies on one of the edges into `node`. The
+    /// block counts as the end of the edge's source.
+    pub(crate) fn note_split(&mut self, node: Node, which: usize, block: Block, jump: Inst) {
+        let edge = &mut self.predecessors[self.nodes[node].predecessors.0 as usize + which];
+        (edge.branch, edge.index) = (jump, 0);
+        if self.node_of.len() <= block.index() {
+            self.node_of.resize(block.index() + 1, UNREACHED);
+        }
+        self.node_of[block.index()] = edge.from;
+    }
+}
+
+fn span((start, end): (u32, u32)) -> Range<usize> {
+    start as usize..end as usize
+}

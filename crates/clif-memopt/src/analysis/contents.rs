@@ -1,0 +1,169 @@
+//! What a few bytes of memory are known to hold, from the accesses just before a point.
+
+use super::accessible::{Point, byte_mask};
+use super::address::Base;
+use super::alias::{Place, Provenance};
+use super::cfg::{Cfg, Node};
+use super::scan::{Kind, Scan};
+use crate::model::bytes::{Bytes, Part, Parts, clip};
+use cranelift_codegen::ir::Function;
+
+/// What a search found.
+pub(crate) enum Contents {
+    /// The bytes, and the last op looked at, which supplied some of them.
+    Known(Parts, usize),
+    /// The op at this position may have changed them.
+    Clobbered(usize),
+    /// Nothing since the start of this node has touched them.
+    Untouched(Node),
+    /// The search gave up.
+    Unknown,
+}
+
+/// A backward search for the bytes of one place.
+pub(crate) struct Search<'a> {
+    pub(crate) func: &'a Function,
+    pub(crate) cfg: &'a Cfg,
+    pub(crate) scan: &'a mut Scan,
+    /// How many more ops and blocks it may look at.
+    pub(crate) steps: u32,
+    /// Whether a source must also show that a load of the place would not trap.
+    pub(crate) must_prove: bool,
+}
+
+/// How far up a search may go.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Within {
+    Block,
+    /// Up to the nearest join.
+    StraightLine,
+}
+
+impl Search<'_> {
+    pub(crate) fn contents(&mut self, from: Point, place: &Place, within: Within) -> Contents {
+        self.through_copies(from, place, within, 2)
+    }
+
+    fn through_copies(
+        &mut self,
+        from: Point,
+        place: &Place,
+        within: Within,
+        copies: u32,
+    ) -> Contents {
+        let Point { mut node, mut at } = from;
+        let mut parts = Parts::new();
+        let mut missing = byte_mask(0, place.size);
+        let birth = self.scan.birth(place);
+        loop {
+            let first = self.scan.ops_in(node).start;
+            while at > first {
+                at -= 1;
+                let Some(steps) = self.steps.checked_sub(1) else { return Contents::Unknown };
+                self.steps = steps;
+                let kind = self.scan.ops[at].kind;
+                if matches!(kind, Kind::Gone | Kind::Trap | Kind::Call { .. } | Kind::Read) {
+                    continue;
+                }
+                self.scan.relocate(self.func, self.cfg, at);
+                if kind != Kind::Load && !self.scan.may_write(at, place) {
+                    continue;
+                }
+                if kind == Kind::CopyTo && parts.is_empty() && copies > 0 {
+                    return self.copied(at, place, within, copies - 1);
+                }
+                match self.supply(at, place) {
+                    Some(part) => take(&mut parts, &mut missing, part),
+                    None if kind == Kind::Load => continue,
+                    None => return Contents::Clobbered(at),
+                }
+                if missing == 0 {
+                    parts.sort_unstable_by_key(|it| it.at);
+                    return Contents::Known(clip(&parts, 0, place.size), at);
+                }
+            }
+            match self.cfg.predecessors(node) {
+                [edge] if within == Within::StraightLine && node != birth && self.steps > 0 => {
+                    self.steps -= 1;
+                    Point { node, at } = self.scan.end_of(edge.from());
+                }
+                _ if parts.is_empty() => return Contents::Untouched(node),
+                _ => return Contents::Unknown,
+            }
+        }
+    }
+
+    /// The bytes of `place` that the op at `at` surely leaves there.
+    #[inline]
+    fn supply(&self, at: usize, place: &Place) -> Option<Part> {
+        let (op, source, dfg) = (&self.scan.ops[at], &self.scan.places[at], &self.func.dfg);
+        if self.scan.renews(at, place) {
+            // An allocator may have returned null.
+            let is_slot = self.scan.slot_of(op).is_some();
+            let bytes = match op.kind {
+                Kind::Zero if !self.must_prove => Bytes::ZERO,
+                Kind::Reset if is_slot || !self.must_prove => Bytes::Undefined,
+                _ => return None,
+            };
+            return Some(Part::whole(place.size, bytes));
+        }
+        let (start, end) = place.shared_with(source)?;
+        if self.must_prove && place.guard != Base::ZERO && place.guard != source.guard {
+            return None;
+        }
+        let bytes = match op.kind {
+            // Loading again is no slower than taking a vector apart, or joining loaded pieces.
+            Kind::Load if end - start < place.size => return None,
+            Kind::Load if place.size < source.size && dfg.value_type(op.value()).is_vector() => {
+                return None;
+            }
+            // A widening vector load spreads the bytes out.
+            Kind::Load
+                if dfg.value_type(op.value()).is_vector()
+                    && dfg.value_type(op.value()).bytes() != op.size =>
+            {
+                return None;
+            }
+            Kind::Load | Kind::Store => Bytes::of(dfg, op.value()),
+            Kind::Fill => Bytes::filled_with(dfg, op.value()),
+            _ => return None,
+        };
+        let skipped = (source.distance_to(place)? + i64::from(start)) as u32;
+        Some(Part { at: start, len: end - start, bytes: bytes.skip(skipped) })
+    }
+
+    /// Bytes that a copy wrote are those that its source held.
+    fn copied(&mut self, at: usize, place: &Place, within: Within, copies: u32) -> Contents {
+        let is_guarded = self.must_prove && place.guard != Base::ZERO;
+        let Some(inside) = self.scan.places[at].offset_of(place).filter(|_| !is_guarded) else {
+            return Contents::Clobbered(at);
+        };
+        self.scan.relocate(self.func, self.cfg, at - 1);
+        let source = self.scan.places[at - 1].slice(inside.into(), place.size);
+        match self.through_copies(self.scan.point(at - 1), &source, within, copies) {
+            known @ Contents::Known(..) => known,
+            Contents::Untouched(0) if self.scan.is_in_slot(&source) => {
+                Contents::Known(Parts::new(), at)
+            }
+            _ => Contents::Clobbered(at),
+        }
+    }
+}
+
+impl Scan {
+    pub(crate) fn is_in_slot(&self, place: &Place) -> bool {
+        matches!(place.provenance, Provenance::Distinct(it) if self.objects[it].slot().is_some())
+    }
+}
+
+/// Adds the bytes of `part` that no later op has supplied.
+fn take(parts: &mut Parts, missing: &mut u64, part: Part) {
+    let mut wanted = *missing & byte_mask(part.at, part.end());
+    *missing &= !wanted;
+    while wanted != 0 {
+        let at = wanted.trailing_zeros();
+        let len = (wanted >> at).trailing_ones();
+        parts.push(Part { at, len, bytes: part.bytes.skip(at - part.at) });
+        wanted &= !byte_mask(at, at + len);
+    }
+}

@@ -1,0 +1,21 @@
+//! Facts about one function. Nothing here edits it.
+
+pub(crate) mod accessible;
+pub(crate) mod address;
+pub(crate) mod alias;
+pub(crate) mod cfg;
+pub(crate) mod contents;
+pub(crate) mod dominators;
+pub(crate) mod loops;
+pub(crate) mod paths;
+pub(crate) mod polls;
+pub(crate) mod scan;
+pub(crate) mod summary;
+
+use alloc::vec::Vec;
+
+/// Makes a scratch table `len` copies of `value`, keeping its allocation.
+pub(crate) fn reset<T: Clone>(table: &mut Vec<T>, len: usize, value: T) {
+    table.clear();
+    table.resize(len, value);
+}

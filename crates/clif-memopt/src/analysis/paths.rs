@@ -1,0 +1,107 @@
+//! Bounded walks over all the ops that can run just before a point.
+
+use super::accessible::Point;
+use super::alias::Place;
+use super::cfg::{Cfg, Node};
+use super::scan::Scan;
+use smallvec::SmallVec;
+
+/// How many ops one walk may look at, and how many blocks.
+const MOST_OPS: usize = 160;
+const MOST_NODES: usize = 24;
+
+/// What a walk should do at an op.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Step {
+    Continue,
+    /// This path ends well here.
+    Stop,
+    Fail,
+}
+
+/// How a walk ended.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Walked {
+    /// Every path was stopped.
+    Stopped,
+    /// Every path was stopped or came to the function's entry, and some did the latter.
+    ReachedEntry,
+    Failed,
+}
+
+impl Scan {
+    /// The node before whose start a place's address means nothing, or something else.
+    pub(crate) fn birth(&self, place: &Place) -> Node {
+        let bases = &self.addresses.bases;
+        bases[place.base].birth.max(bases[place.guard].birth) as Node
+    }
+
+    /// Visits the ops before `from` on every path, nearest first, not going past the start of
+    /// `birth`. Round a cycle that includes the ops from `from` on.
+    pub(crate) fn walk_back(
+        &self,
+        cfg: &Cfg,
+        from: Point,
+        birth: Node,
+        mut visit: impl FnMut(usize) -> Step,
+    ) -> Walked {
+        let mut points = SmallVec::<[Point; MOST_NODES]>::from_slice(&[from]);
+        let (mut next, mut visits, mut outcome) = (0, 0, Walked::Stopped);
+        'paths: while let Some(&Point { node, at }) = points.get(next) {
+            next += 1;
+            for at in (self.ops_in(node).start..at).rev() {
+                visits += 1;
+                match visit(at) {
+                    Step::Stop => continue 'paths,
+                    Step::Continue if visits < MOST_OPS => {}
+                    _ => return Walked::Failed,
+                }
+            }
+            if node == 0 {
+                outcome = Walked::ReachedEntry;
+            } else if node == birth {
+                return Walked::Failed;
+            }
+            for edge in cfg.predecessors(node) {
+                if !points[1..].iter().any(|it| it.node == edge.from()) {
+                    if points.len() == MOST_NODES {
+                        return Walked::Failed;
+                    }
+                    points.push(self.end_of(edge.from()));
+                }
+            }
+        }
+        outcome
+    }
+
+    /// Whether `earlier` runs before `later` on every path, with only harmless ops in between.
+    /// A path that runs `later` again on the way is included.
+    pub(crate) fn all_between(
+        &self,
+        cfg: &Cfg,
+        earlier: usize,
+        later: usize,
+        mut is_harmless: impl FnMut(usize) -> bool,
+    ) -> bool {
+        let walked =
+            self.walk_back(cfg, self.point(later), self.ops[earlier].node(), |at| match at {
+                _ if at == earlier => Step::Stop,
+                _ if is_harmless(at) => Step::Continue,
+                _ => Step::Fail,
+            });
+        walked == Walked::Stopped
+    }
+
+    /// The one op that is the last to write any of `place` on every path to the op at `before`.
+    pub(crate) fn last_writer(&self, cfg: &Cfg, before: usize, place: &Place) -> Option<usize> {
+        let mut writer = None;
+        let walked = self.walk_back(cfg, self.point(before), self.birth(place), |at| {
+            match self.may_write(at, place) {
+                false => Step::Continue,
+                true if *writer.get_or_insert(at) == at => Step::Stop,
+                true => Step::Fail,
+            }
+        });
+        writer.filter(|_| walked == Walked::Stopped)
+    }
+}

@@ -1,0 +1,183 @@
+//! Finds the loads by which a loop may be waiting for another thread.
+//!
+//! A load is a poll of a loop if it feeds a branch or trap there whose other inputs may stay the
+//! same from one round to the next. We err towards polls: only a counter that steps, or a pointer
+//! that follows a link, on every path round the innermost loop counts as change.
+
+use super::cfg::{Cfg, Node};
+use super::loops::Loops;
+use super::reset;
+use super::scan::{Kind, Scan};
+use crate::model::constant::{definition, literal};
+use alloc::vec::Vec;
+use cranelift_codegen::ir::{Function, InstructionData, Opcode, Value, ValueDef};
+use cranelift_entity::EntityRef;
+
+/// How many values the search for a changing input may look at.
+const STEPS: u32 = 32;
+
+#[derive(Default)]
+pub(crate) struct Polls {
+    /// For each value, the depth of the deepest loop that waits on it.
+    floors: Vec<u32>,
+    tests: Vec<(u32, Value)>,
+    /// The values stored in loops, by the first word of their place.
+    stored: Vec<((u32, i64), Value)>,
+    pending: Vec<Value>,
+}
+
+impl Polls {
+    /// The scan must have been located.
+    pub(crate) fn compute(&mut self, func: &Function, cfg: &Cfg, loops: &Loops, scan: &Scan) {
+        reset(&mut self.floors, func.dfg.num_values(), 0);
+        self.tests.clear();
+        self.stored.clear();
+        for node in cfg.nodes().filter(|&node| loops.depth(node) > 0) {
+            self.find_tests(Progress { func, cfg, loops, node, steps: 0 }, scan);
+        }
+        self.stored.sort_unstable();
+        // With the deepest first, each value is marked once.
+        self.tests.sort_unstable();
+        while let Some((floor, test)) = self.tests.pop() {
+            self.pending.push(test);
+            while let Some(value) = self.pending.pop() {
+                self.mark(func, (cfg, loops), scan, func.dfg.resolve_aliases(value), floor);
+            }
+        }
+    }
+
+    /// Whether a loaded value may be reused round a loop that lies `depth` deep.
+    pub(crate) fn may_be_carried(&self, loaded: Value, depth: u32) -> bool {
+        self.floors.get(loaded.index()).is_some_and(|&floor| floor < depth)
+    }
+
+    fn find_tests(&mut self, mut progress: Progress, scan: &Scan) {
+        let Progress { func, cfg, loops, node, .. } = progress;
+        let depth = loops.depth(node);
+        let mut decide_by = |inputs: &[Value]| {
+            progress.steps = STEPS;
+            let floor = depth - u32::from(inputs.iter().any(|&it| progress.changes(it)));
+            self.tests.extend(inputs.iter().filter(|_| floor > 0).map(|&it| (floor, it)));
+        };
+        if let InstructionData::Brif { arg, .. } | InstructionData::BranchTable { arg, .. } =
+            func.dfg.insts[cfg.terminator(node)]
+        {
+            decide_by(&[arg]);
+        }
+        for at in scan.ops_in(node) {
+            let op = &scan.ops[at];
+            match op.kind {
+                Kind::Trap => decide_by(func.dfg.inst_args(op.inst)),
+                Kind::Load if op.trap.is_some() && scan.uses(op.value()) == 0 => {
+                    decide_by(&[op.address()]);
+                }
+                Kind::Store => self.stored.push((word_of(scan, at), op.value())),
+                _ => {}
+            }
+        }
+    }
+
+    fn mark(
+        &mut self,
+        func: &Function,
+        graph: (&Cfg, &Loops),
+        scan: &Scan,
+        value: Value,
+        floor: u32,
+    ) {
+        let (cfg, loops) = graph;
+        let node = cfg.node_defining(func, value).filter(|&node| loops.depth(node) > 0);
+        let Some(node) = node.filter(|_| self.floors[value.index()] == 0) else { return };
+        self.floors[value.index()] = floor;
+        match func.dfg.value_def(value) {
+            ValueDef::Result(inst, _) => self.pending.extend(func.dfg.inst_args(inst)),
+            ValueDef::Param(_, index) => {
+                let edges = cfg.predecessors(node).iter();
+                self.pending.extend(edges.filter_map(|edge| edge.arg(&func.dfg, index)));
+            }
+            ValueDef::Union(..) => {}
+        }
+        // The polled value may have been parked in memory on its way to the branch.
+        if let Some(word) = scan.load_of(value).map(|at| word_of(scan, at)) {
+            let first = self.stored.partition_point(|it| it.0 < word);
+            let same = self.stored[first..].iter().take_while(|it| it.0 == word);
+            if self.stored.get(first).is_some_and(|it| self.floors[it.1.index()] == 0) {
+                self.pending.extend(same.map(|it| it.1));
+            }
+        }
+    }
+}
+
+fn word_of(scan: &Scan, at: usize) -> (u32, i64) {
+    (scan.places[at].base.as_u32(), scan.places[at].offset >> 3)
+}
+
+/// Looks for an input that changes on every round of the innermost loop around `node`.
+#[derive(Clone, Copy)]
+struct Progress<'a> {
+    func: &'a Function,
+    cfg: &'a Cfg,
+    loops: &'a Loops,
+    node: Node,
+    steps: u32,
+}
+
+impl Progress<'_> {
+    fn spend(&mut self) -> bool {
+        self.steps = self.steps.saturating_sub(1);
+        self.steps > 0
+    }
+
+    fn changes(&mut self, value: Value) -> bool {
+        let (dfg, cfg) = (&self.func.dfg, self.cfg);
+        let header = self.loops.innermost(self.node);
+        match dfg.value_def(value) {
+            _ if !self.spend() => false,
+            ValueDef::Result(inst, _) => dfg.inst_args(inst).iter().any(|&it| self.changes(it)),
+            ValueDef::Param(block, index) => {
+                let Some(node) = cfg.node(block) else { return false };
+                let (param, mut edges) =
+                    (dfg.resolve_aliases(value), cfg.predecessors(node).iter());
+                if Some(node) == header {
+                    let mut back = edges.filter(|edge| edge.from() >= node);
+                    back.all(|edge| {
+                        edge.arg(dfg, index).is_some_and(|it| self.steps_from(param, it))
+                    })
+                } else {
+                    Some(node) > header
+                        && !cfg.is_header(node)
+                        && edges.all(|edge| edge.arg(dfg, index).is_some_and(|it| self.changes(it)))
+                }
+            }
+            ValueDef::Union(..) => false,
+        }
+    }
+
+    /// Whether `next` is `start` after at least one step, on every path.
+    fn steps_from(&mut self, start: Value, next: Value) -> bool {
+        let dfg = &self.func.dfg;
+        if !self.spend() {
+            return false;
+        }
+        if let ValueDef::Param(block, index) = dfg.value_def(next) {
+            let Some(node) = self.cfg.node(block).filter(|&it| !self.cfg.is_header(it)) else {
+                return false;
+            };
+            let mut args = self.cfg.predecessors(node).iter().map(|edge| edge.arg(dfg, index));
+            return node > 0 && args.all(|arg| arg.is_some_and(|it| self.steps_from(start, it)));
+        }
+        let is_step = |it| literal(dfg, it).is_some_and(|step| step != 0);
+        let previous = match definition(dfg, next) {
+            Some(&InstructionData::Binary { opcode: Opcode::Iadd, args: [x, y] }) if is_step(x) => {
+                y
+            }
+            Some(&InstructionData::Binary {
+                opcode: Opcode::Iadd | Opcode::Isub,
+                args: [x, y],
+            }) if is_step(y) => x,
+            Some(&InstructionData::Load { arg, .. }) => arg,
+            _ => return false,
+        };
+        dfg.resolve_aliases(previous) == start || self.steps_from(start, previous)
+    }
+}

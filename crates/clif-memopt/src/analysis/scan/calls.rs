@@ -1,0 +1,175 @@
+//! Turns a call, and what is known about its callee, into ops.
+
+use super::walk::Walk;
+use super::{Kind, ObjectData, ObjectKind, Op, Origin, UNKNOWN_SIZE, foreign_region};
+use crate::facts::{Access, Borrow, Extent, FunctionFacts, Memory, Role};
+use crate::model::callees::{Call, CallTarget, handler_contexts, is_observed};
+use crate::model::constant::constant;
+use crate::remark::Obstacle;
+use cranelift_codegen::ir::{ArgumentPurpose, Value};
+
+impl Walk<'_> {
+    pub(super) fn call(&mut self) {
+        let call = Call::decode(self.func, self.inst).expect("a call instruction");
+        let opcode = self.func.dfg.insts[self.inst].opcode();
+        if let CallTarget::Indirect(target) = call.target {
+            let origin = self.operand(target).1;
+            self.escape(origin, Obstacle::Escapes);
+        }
+        let is_observed = is_observed(self.func, self.inst);
+        if is_observed {
+            self.pin_observed_slots();
+        }
+        // A tail call outlives our objects, so nothing can be lent to it.
+        let facts = self.around.callees.of(self.func, &call).facts.filter(|_| !opcode.is_return());
+        let is_simple = !is_observed && !opcode.is_terminator();
+        match facts.and_then(|it| it.role).filter(|_| is_simple) {
+            Some(role @ (Role::Memcpy | Role::Memmove | Role::Memset)) => {
+                self.transfer(&call, role)
+            }
+            Some(role @ (Role::Malloc | Role::Calloc)) => self.allocate(&call, role),
+            Some(Role::Free) => self.free(&call),
+            _ => self.ordinary_call(&call, facts, is_observed),
+        }
+        if opcode.is_return() {
+            self.push(self.blank(Kind::Return));
+        } else if opcode.is_branch() {
+            for context in handler_contexts(&self.func.dfg, self.inst) {
+                let origin = self.operand(context).1;
+                self.escape(origin, Obstacle::Escapes);
+            }
+            self.edges();
+        }
+    }
+
+    fn length(&self, value: Value) -> u32 {
+        let bytes = constant(&self.func.dfg, value).and_then(|it| i32::try_from(it).ok());
+        bytes.map_or(UNKNOWN_SIZE, |it| it as u32)
+    }
+
+    /// Counts a use of an argument that is only a number.
+    fn number(&mut self, value: Value) -> Value {
+        let (value, origin) = self.operand(value);
+        self.escape(origin, Obstacle::Escapes);
+        value
+    }
+
+    /// Adds an op on the range behind an argument whose use has been counted.
+    fn through(&mut self, call: &Call, index: usize, op: Op) -> Origin {
+        let address = self.func.dfg.resolve_aliases(call.args[index]);
+        let (operand, origin) = ((call.first_operand() + index) as u16, self.scan.origin(address));
+        self.push_access(Op { operand, ..op }, address, origin);
+        origin
+    }
+
+    fn transfer(&mut self, call: &Call, role: Role) {
+        self.scan.census.transfers += 1;
+        let size = self.length(call.args[2]);
+        self.number(call.args[2]);
+        self.operand(call.args[0]);
+        let write = if role == Role::Memset {
+            Op { size, value: self.number(call.args[1]).into(), ..self.blank(Kind::Fill) }
+        } else {
+            self.operand(call.args[1]);
+            self.through(call, 1, Op { size, ..self.blank(Kind::CopyFrom) });
+            Op { size, ..self.blank(Kind::CopyTo) }
+        };
+        let origin = self.through(call, 0, write);
+        if self.func.dfg.has_results(self.inst) {
+            self.define(origin);
+        }
+    }
+
+    fn allocate(&mut self, call: &Call, role: Role) {
+        self.scan.census.calls += 1;
+        self.scan.census.allocations += 1;
+        call.args.iter().for_each(|&arg| _ = self.number(arg));
+        let block = self.func.dfg.first_result(self.inst);
+        let object = self.scan.objects.push(ObjectData::new(ObjectKind::Block(block), 0));
+        let origin = Origin::start_of(object);
+        self.define(origin);
+        self.push(self.blank(Kind::Call { leaves: false }));
+        let contents = if role == Role::Calloc { Kind::Zero } else { Kind::Reset };
+        self.push(Op { origin, address: block.into(), ..self.blank(contents) });
+    }
+
+    fn free(&mut self, call: &Call) {
+        self.scan.census.calls += 1;
+        self.scan.census.allocations += 1;
+        let (block, mut origin) = self.operand(call.args[0]);
+        let kind = origin.object().map(|it| self.scan.objects[it].kind);
+        if !matches!(kind, Some(ObjectKind::Block(_))) || origin.offset() != Some(0) {
+            self.escape(core::mem::take(&mut origin), Obstacle::KeptByCallee);
+        }
+        let operand = call.first_operand() as u16;
+        self.push(Op { origin, address: block.into(), operand, ..self.blank(Kind::Free) });
+        self.push(self.blank(Kind::Call { leaves: false }));
+    }
+
+    /// Reads come first and certain writes last, so that no order of the callee's is missed.
+    fn ordinary_call(&mut self, call: &Call, facts: Option<&FunctionFacts>, is_observed: bool) {
+        self.scan.census.calls += 1;
+        let returned = facts.and_then(|it| it.returns_param);
+        let ends_block = self.func.dfg.insts[self.inst].opcode().is_terminator();
+        let mut written = smallvec::SmallVec::<[(usize, u32, bool); 4]>::new();
+        for (index, (&arg, abi)) in call.args.iter().zip(&call.signature.params).enumerate() {
+            let origin = self.operand(arg).1;
+            let lent = facts.and_then(|it| it.params.get(&index)?.borrow);
+            let borrow = match abi.purpose {
+                ArgumentPurpose::StructArgument(size) => {
+                    Some(Borrow { access: Access::Read, extent: Extent::Bytes(size) })
+                }
+                _ => lent,
+            };
+            // The result of a `try_call` is not a value that we could follow.
+            if borrow.is_none() || (ends_block && returned == Some(index)) {
+                self.escape(origin, Obstacle::KeptByCallee);
+            }
+            let Some(Borrow { access, extent }) = borrow else { continue };
+            let size = match extent {
+                Extent::Unknown => UNKNOWN_SIZE,
+                Extent::Bytes(size) if size > i32::MAX as u32 => UNKNOWN_SIZE,
+                Extent::Bytes(size) => size,
+                Extent::Param(length) => self.length(call.args[length]),
+            };
+            if matches!(access, Access::Read | Access::ReadWrite) {
+                self.through(call, index, Op { size, ..self.blank(Kind::Read) });
+            }
+            if !matches!(access, Access::Read | Access::Unused) {
+                written.push((index, size, access == Access::Initialize && !ends_block));
+            }
+        }
+        for &(index, size, _) in &written {
+            self.through(call, index, Op { size, ..self.blank(Kind::Write) });
+        }
+        self.other_effects(facts.filter(|_| !is_observed));
+        for &(index, size, _) in written.iter().filter(|it| it.2 && it.1 != UNKNOWN_SIZE) {
+            self.through(call, index, Op { size, ..self.blank(Kind::Init) });
+        }
+        if let Some(index) = returned.filter(|_| !ends_block) {
+            self.define(self.scan.origin(self.func.dfg.resolve_aliases(call.args[index])));
+        }
+    }
+
+    fn other_effects(&mut self, facts: Option<&FunctionFacts>) {
+        let is_limited =
+            |it: &&FunctionFacts| it.reads != Memory::Anything || it.writes != Memory::Anything;
+        let Some(facts) = facts.filter(is_limited) else {
+            return self.push(self.blank(Kind::Opaque));
+        };
+        for (memory, kind) in [(&facts.reads, Kind::Read), (&facts.writes, Kind::Write)] {
+            match memory {
+                Memory::Nothing => {}
+                Memory::Anything => self.push(self.blank(kind)),
+                Memory::Regions(ids) => {
+                    for &id in ids {
+                        let region = self.func.dfg.alias_regions.get(id);
+                        let region = region.unwrap_or_else(foreign_region).into();
+                        self.push(Op { region, ..self.blank(kind) });
+                    }
+                }
+            }
+        }
+        self.push(self.blank(Kind::Call { leaves: facts.may_trap || facts.may_diverge }));
+    }
+}

@@ -1,0 +1,250 @@
+//! One walk over the function that lists its effects on memory and follows its pointers.
+//!
+//! Each [`Op`] is one effect on one range, so an instruction may have several in a row: a copy
+//! is a read and a write, and a described call is its reads, its writes and the call itself.
+//! Passes search this list and never decode instructions to learn what they touch.
+
+mod calls;
+mod objects;
+mod pointers;
+mod volatile;
+mod walk;
+
+pub(crate) use objects::{Object, ObjectData, ObjectKind, Origin};
+pub(crate) use walk::{Marker, Surroundings};
+
+use super::accessible::Mappings;
+use super::address::Addresses;
+use super::alias::{AfterTrap, Place};
+use super::cfg::Node;
+use alloc::vec::Vec;
+use core::ops::Range;
+use cranelift_codegen::ir::{AliasRegion, Inst, StackSlot, TrapCode, Value};
+use cranelift_entity::packed_option::PackedOption;
+use cranelift_entity::{EntityRef, PrimaryMap};
+
+/// The size of a range that may lie anywhere around its address.
+pub(crate) const UNKNOWN_SIZE: u32 = u32::MAX;
+
+/// Stands for the regions of a callee's that this function does not declare.
+pub(crate) fn foreign_region() -> AliasRegion {
+    AliasRegion::from_u32(u32::MAX - 1)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    /// A plain load that may be rewritten.
+    Load,
+    /// A plain store that may be rewritten.
+    Store,
+    /// The source of a `memcpy` or `memmove`. The next op is its destination.
+    CopyFrom,
+    CopyTo,
+    /// A `memset`.
+    Fill,
+    /// Something that may read the range and must stay as it is.
+    Read,
+    /// Something that may write the range and must stay as it is.
+    Write,
+    /// A callee has written all of the range by the time that it returns.
+    Init,
+    /// The whole object holds arbitrary bytes from here on: a life begins or ends.
+    Reset,
+    /// The whole object is new and holds zeros.
+    Zero,
+    /// The block that starts at the address is freed.
+    Free,
+    /// A call whose reads and writes are the ops around it. It `leaves` if it may trap, unwind
+    /// or never return.
+    Call {
+        leaves: bool,
+    },
+    /// An unknown call, atomic operation or fence: it reads and writes all that it can reach,
+    /// may leave, and may unmap memory.
+    Opaque,
+    /// An instruction that may trap and touches no memory.
+    Trap,
+    /// A return or tail call.
+    Return,
+    /// An op that a pass has removed.
+    Gone,
+}
+
+/// One effect of an instruction.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Op {
+    pub(crate) kind: Kind,
+    pub(crate) inst: Inst,
+    pub(super) node: u32,
+    pub(crate) is_volatile: bool,
+    /// The code with which an access reports a fault.
+    pub(crate) trap: Option<TrapCode>,
+    /// Whether a search for a proof that it cannot fault has failed.
+    pub(super) is_unproved: bool,
+    /// Without this or an origin, the range is all memory that can be reached, or all of `region`.
+    pub(crate) address: PackedOption<Value>,
+    pub(crate) offset: i32,
+    /// Which of the instruction's arguments `address` is.
+    pub(crate) operand: u16,
+    pub(crate) size: u32,
+    pub(crate) region: PackedOption<AliasRegion>,
+    /// Where `address + offset` points.
+    pub(crate) origin: Origin,
+    /// The value of a load or store, or the byte of a fill.
+    pub(crate) value: PackedOption<Value>,
+}
+
+impl Op {
+    pub(crate) fn node(&self) -> Node {
+        self.node as Node
+    }
+
+    pub(crate) fn address(&self) -> Value {
+        self.address.expect("an op with an address")
+    }
+
+    pub(crate) fn value(&self) -> Value {
+        self.value.expect("a load, store or fill")
+    }
+
+    pub(crate) fn is_reader(&self) -> bool {
+        matches!(self.kind, Kind::Load | Kind::CopyFrom | Kind::Read)
+    }
+
+    pub(crate) fn is_writer(&self) -> bool {
+        use Kind::*;
+        matches!(self.kind, Store | CopyTo | Fill | Write | Init | Reset | Zero | Free)
+    }
+}
+
+/// What the walk learns about each value.
+#[derive(Clone, Copy, Default)]
+struct ValueData {
+    origin: Origin,
+    uses: u8,
+    /// For a block parameter, what its edges have brought so far.
+    arrivals: Arrivals,
+    /// One more than the position of the load that defines it.
+    load: u32,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Arrivals {
+    #[default]
+    None,
+    Alike,
+    Different,
+}
+
+/// Which kinds of work a function offers, so that passes with none are skipped.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Census {
+    pub(crate) instructions: u32,
+    pub(crate) loads: u32,
+    pub(crate) stores: u32,
+    pub(crate) trapping_stores: u32,
+    /// Copies and fills.
+    pub(crate) transfers: u32,
+    /// Calls other than copies and fills.
+    pub(crate) calls: u32,
+    /// Calls to allocators and `free`.
+    pub(crate) allocations: u32,
+    pub(crate) slot_addresses: u32,
+    pub(crate) has_tagged_store: bool,
+    /// Whether a tagged store goes through a pointer that is not known to be a slot's.
+    pub(crate) has_tagged_heap_store: bool,
+    pub(crate) has_untagged_access: bool,
+    pub(crate) has_volatile: bool,
+    pub(crate) inspects_frame: bool,
+    /// Whether control may arrive somewhere other than by the graph's edges.
+    pub(crate) has_hidden_edges: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Scan {
+    /// In reverse postorder of their blocks, then in program order.
+    pub(crate) ops: Vec<Op>,
+    /// The range of each op, once [`locate`](Self::locate) has run.
+    pub(crate) places: Vec<Place>,
+    pub(crate) objects: PrimaryMap<Object, ObjectData>,
+    pub(crate) census: Census,
+    pub(crate) addresses: Addresses,
+    pub(super) mappings: Mappings,
+    pub(super) after_trap: AfterTrap,
+    starts: Vec<u32>,
+    values: Vec<ValueData>,
+    /// The pointers that meet in each choice.
+    choice_inputs: Vec<Origin>,
+}
+
+impl Scan {
+    /// The positions of a node's ops.
+    pub(crate) fn ops_in(&self, node: Node) -> Range<usize> {
+        self.starts[node] as usize..self.starts[node + 1] as usize
+    }
+
+    /// The first node that may hold position `at`; nodes without ops share theirs with the next.
+    pub(crate) fn node_at(&self, at: usize) -> Node {
+        self.starts.partition_point(|&it| (it as usize) < at).saturating_sub(1)
+    }
+
+    fn value(&self, value: Value) -> Option<&ValueData> {
+        self.values.get(value.index())
+    }
+
+    /// Where a value, which must not be an alias, points.
+    pub(crate) fn origin(&self, value: Value) -> Origin {
+        self.value(value).map(|it| it.origin).unwrap_or_default()
+    }
+
+    /// How many operands named a value, which must not be an alias, at the time of the scan.
+    /// The count stops at 255.
+    pub(crate) fn uses(&self, value: Value) -> u8 {
+        self.value(value).map_or(u8::MAX, |it| it.uses)
+    }
+
+    /// The position of the [`Kind::Load`] that defines a value.
+    pub(crate) fn load_of(&self, value: Value) -> Option<usize> {
+        let at = self.value(value)?.load.checked_sub(1)? as usize;
+        (self.ops[at].kind == Kind::Load).then_some(at)
+    }
+
+    /// Slots are the first objects, in their own order.
+    pub(crate) fn slot_object(slot: StackSlot) -> Object {
+        Object::new(slot.index())
+    }
+
+    pub(crate) fn slots(&self) -> impl Iterator<Item = (StackSlot, &ObjectData)> {
+        self.objects.values().map_while(|data| Some((data.slot()?, data)))
+    }
+
+    /// The slot that an op's address surely points into.
+    pub(crate) fn slot_of(&self, op: &Op) -> Option<StackSlot> {
+        let data = &self.objects[op.origin.object()?];
+        data.slot().filter(|_| data.is_traced || op.origin.offset().is_some())
+    }
+
+    /// The pointers among which a choice is made, in the order of its operands or edges.
+    pub(crate) fn inputs_of(&self, choice: Object) -> &[Origin] {
+        match self.objects[choice].kind {
+            ObjectKind::Choice { inputs: (start, end), .. } => {
+                &self.choice_inputs[start as usize..end as usize]
+            }
+            _ => &[],
+        }
+    }
+
+    /// Marks all the ops of the instruction that has the op at `at` as removed.
+    pub(crate) fn forget(&mut self, at: usize) {
+        for at in self.ops_of(at) {
+            self.ops[at].kind = Kind::Gone;
+        }
+    }
+
+    /// The positions of all the ops of the instruction that has the op at `at`.
+    pub(crate) fn ops_of(&self, at: usize) -> Range<usize> {
+        let is_same = |op: &&Op| op.inst == self.ops[at].inst;
+        let before = self.ops[..at].iter().rev().take_while(is_same).count();
+        at - before..at + self.ops[at..].iter().take_while(is_same).count()
+    }
+}

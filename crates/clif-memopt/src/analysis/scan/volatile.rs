@@ -1,0 +1,83 @@
+//! Takes pinned slots and volatile memory out of the passes' reach.
+
+use super::walk::{Surroundings, Walk};
+use super::{Kind, ObjectData, Op, Scan};
+use crate::remark::Obstacle;
+use cranelift_codegen::ir::{DebugTag, Function, Inst};
+
+impl ObjectData {
+    pub(super) fn pin(&mut self, why: Obstacle, blame: Option<Inst>) {
+        (self.is_pinned, self.exposed_from, self.escape) = (true, 0, Some((why, blame)));
+    }
+}
+
+impl Walk<'_> {
+    /// Pins the slots that a collector or debugger looks at during the current instruction.
+    pub(super) fn pin_observed_slots(&mut self) {
+        let mapped = self.func.dfg.user_stack_map_entries(self.inst).unwrap_or_default();
+        let tagged = self.func.debug_tags.get(self.inst).iter().filter_map(|tag| match *tag {
+            DebugTag::StackSlot(slot) => Some(slot),
+            DebugTag::User(_) => None,
+        });
+        for slot in mapped.iter().map(|entry| entry.slot).chain(tagged) {
+            self.scan.objects[Scan::slot_object(slot)].pin(Obstacle::Pinned, Some(self.inst));
+        }
+    }
+}
+
+impl Scan {
+    /// Demotes each access to such memory to a read or write that must stay as it is.
+    pub(super) fn freeze_volatile(&mut self, func: &Function, around: &Surroundings) {
+        let facts = around.callees.facts;
+        let mut all_untagged = facts.all_volatile
+            || (!facts.volatile_regions.is_empty()
+                && func.dfg.alias_regions.iter().any(|it| facts.is_volatile_region(it.1.user_id)));
+        let mut all_tagged = facts.all_volatile;
+        let slots = around.own.iter().flat_map(|it| &it.volatile_slots);
+        for &slot in slots.filter(|&&it| func.sized_stack_slots.is_valid(it)) {
+            let data = &mut self.objects[Self::slot_object(slot)];
+            // Once its address is loose, any pointer may be to it.
+            all_tagged |= !data.is_private();
+            data.pin(Obstacle::Volatile, None);
+        }
+        all_untagged |= all_tagged;
+        if !all_untagged && !self.slots().any(|it| it.1.is_pinned) {
+            return;
+        }
+        let is_volatile = |scan: &Self, op: &Op| {
+            let slot = scan.slot_of(op).map(|it| &scan.objects[Self::slot_object(it)]);
+            match (slot, op.region.expand()) {
+                (Some(slot), _) if slot.is_pinned => true,
+                (Some(slot), _) if facts.all_volatile => !slot.is_private(),
+                (Some(_), None) => false,
+                (_, Some(region)) if func.dfg.alias_regions.is_valid(region) => {
+                    all_tagged || facts.is_volatile_region(func.dfg.alias_regions[region].user_id)
+                }
+                _ => all_untagged,
+            }
+        };
+        for at in 0..self.ops.len() {
+            let op = self.ops[at];
+            if (op.is_reader() || op.is_writer()) && is_volatile(self, &op) {
+                self.census.has_volatile = true;
+                self.freeze(at);
+            }
+        }
+    }
+
+    fn freeze(&mut self, at: usize) {
+        let both_ends = match self.ops[at].kind {
+            Kind::CopyFrom => at..at + 2,
+            Kind::CopyTo => at - 1..at + 1,
+            _ => at..at + 1,
+        };
+        for op in &mut self.ops[both_ends] {
+            op.is_volatile = true;
+            op.kind = match op.kind {
+                Kind::Free => Kind::Opaque,
+                _ if op.is_reader() => Kind::Read,
+                _ => Kind::Write,
+            };
+        }
+    }
+}

@@ -1,0 +1,288 @@
+//! The walk itself: one visit to each reachable instruction, definitions before uses.
+
+use super::{Census, Kind, ObjectData, ObjectKind, Op, Origin, Scan, UNKNOWN_SIZE, ValueData};
+use crate::Map;
+use crate::analysis::alias::AfterTrap;
+use crate::analysis::cfg::{Cfg, Node};
+use crate::analysis::reset;
+use crate::facts::{FunctionFacts, Memory, SymbolRef};
+use crate::model::access::Access;
+use crate::model::callees::Callees;
+use crate::model::effect::{Effect, inspects_frame};
+use crate::remark::Obstacle;
+use cranelift_codegen::ir::types::I64;
+use cranelift_codegen::ir::{
+    ArgumentPurpose, Function, Inst, InstructionData, Opcode, StackSlot, Value,
+};
+use cranelift_entity::EntityRef;
+
+/// What is known about a function apart from its body.
+pub(crate) struct Surroundings<'a> {
+    /// How calls name the function.
+    pub(crate) symbol: SymbolRef<'a>,
+    pub(crate) callees: Callees<'a>,
+    /// The embedder's facts about the function itself.
+    pub(crate) own: Option<&'a FunctionFacts>,
+    pub(crate) visible_after_trap: &'a Memory,
+    /// The `nop`s at which the life of an inlined slot begins or ends.
+    pub(crate) lifetimes: Map<Inst, Marker>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Marker {
+    pub(crate) slot: StackSlot,
+    pub(crate) begins: bool,
+}
+
+pub(super) struct Walk<'a> {
+    pub(super) scan: &'a mut Scan,
+    pub(super) func: &'a Function,
+    pub(super) cfg: &'a Cfg,
+    pub(super) around: &'a Surroundings<'a>,
+    pub(super) node: Node,
+    pub(super) inst: Inst,
+    /// The position of the current instruction's first op.
+    first_op: u32,
+}
+
+impl Scan {
+    pub(crate) fn compute(&mut self, func: &Function, cfg: &Cfg, around: &Surroundings) {
+        self.ops.clear();
+        self.places.clear();
+        self.starts.clear();
+        self.choice_inputs.clear();
+        self.census = Census::default();
+        self.after_trap = AfterTrap::new(func, around.visible_after_trap);
+        reset(&mut self.values, func.dfg.num_values(), ValueData::default());
+        self.declare_objects(func, cfg, around.own);
+
+        let inst = Inst::new(0);
+        let mut walk = Walk { scan: self, func, cfg, around, node: 0, inst, first_op: 0 };
+        cfg.nodes().for_each(|node| walk.block(node));
+        self.starts.push(self.ops.len() as u32);
+
+        self.settle_choices();
+        self.freeze_volatile(func, around);
+        let mut tagged = self.objects.values().filter(|it| it.has_tagged_store);
+        self.census.has_tagged_heap_store |= tagged.any(|it| !it.is_private());
+    }
+
+    fn declare_objects(&mut self, func: &Function, cfg: &Cfg, own: Option<&FunctionFacts>) {
+        self.objects.clear();
+        for (slot, data) in func.sized_stack_slots.iter() {
+            let object = self.objects.push(ObjectData::new(ObjectKind::Slot(slot), data.size));
+            if data.key.is_some() {
+                self.objects[object].pin(Obstacle::Pinned, None);
+            }
+        }
+        let params = func.dfg.block_params(cfg.block(0)).iter().zip(&func.signature.params);
+        for (index, (&value, abi)) in params.enumerate().filter(|(_, it)| it.1.value_type == I64) {
+            let facts = own.and_then(|it| it.params.get(&index)).copied().unwrap_or_default();
+            let (by_value, size) = match abi.purpose {
+                ArgumentPurpose::StructArgument(size) => (true, size),
+                _ => (false, 0),
+            };
+            let kind = ObjectKind::Param { index, no_alias: by_value || facts.no_alias, by_value };
+            let (readable, writable) = (facts.readable.max(size), facts.writable.max(size));
+            let object =
+                self.objects.push(ObjectData { readable, ..ObjectData::new(kind, writable) });
+            self.values[value.index()].origin = Origin::start_of(object);
+        }
+    }
+}
+
+impl Walk<'_> {
+    fn block(&mut self, node: Node) {
+        self.node = node;
+        self.first_op = self.scan.ops.len() as u32;
+        self.scan.starts.push(self.first_op);
+        if node > 0 {
+            self.settle_params();
+        }
+        for inst in self.func.layout.block_insts(self.cfg.block(node)) {
+            self.inst = inst;
+            self.first_op = self.scan.ops.len() as u32;
+            self.scan.census.instructions += 1;
+            self.instruction(inst);
+        }
+    }
+
+    #[inline]
+    fn instruction(&mut self, inst: Inst) {
+        match self.func.dfg.insts[inst] {
+            InstructionData::UnaryImm { .. } => {}
+            InstructionData::StackAddr { stack_slot, offset, .. } => {
+                self.stack_addr(stack_slot, offset.into());
+            }
+            InstructionData::Binary { opcode: Opcode::Iadd, args } => self.add(args),
+            InstructionData::Binary { opcode: Opcode::Isub, args } => self.subtract(args),
+            InstructionData::IntCompare { args, .. } => self.compare(args),
+            InstructionData::Ternary { opcode: Opcode::Select, args } => self.select(args),
+            InstructionData::Load { .. } | InstructionData::Store { .. } => {
+                match Access::decode(&self.func.dfg, inst) {
+                    Some(access) => self.access(&access),
+                    None => self.other(Effect::Barrier),
+                }
+            }
+            ref data => {
+                let opcode = data.opcode();
+                self.scan.census.inspects_frame |= inspects_frame(opcode);
+                self.scan.census.has_hidden_edges |= opcode == Opcode::GetExceptionHandlerAddress;
+                self.other(Effect::of(opcode));
+            }
+        }
+    }
+
+    fn other(&mut self, effect: Effect) {
+        if effect == Effect::Call {
+            return self.call();
+        }
+        for (index, &arg) in self.func.dfg.inst_args(self.inst).iter().enumerate() {
+            let (arg, origin) = self.operand(arg);
+            if effect == Effect::Return && index == 0 {
+                self.note_returned(origin);
+                self.push(Op { value: arg.into(), ..self.blank(Kind::Return) });
+            } else {
+                self.escape(origin, Obstacle::Escapes);
+            }
+        }
+        match effect {
+            Effect::Branch => self.edges(),
+            Effect::Trap => self.push(self.blank(Kind::Trap)),
+            Effect::Return if self.scan.ops.len() as u32 == self.first_op => {
+                self.push(self.blank(Kind::Return));
+            }
+            Effect::Barrier => {
+                self.pin_observed_slots();
+                self.push(self.blank(Kind::Opaque));
+            }
+            Effect::Anchored => self.lifetime_marker(),
+            _ => {}
+        }
+    }
+
+    /// A returned parameter is the summary's business; it gives nobody a new way in meanwhile.
+    fn note_returned(&mut self, origin: Origin) {
+        let kind = origin.object().map(|it| self.scan.objects[it].kind);
+        if !matches!(kind, Some(ObjectKind::Param { .. })) {
+            self.escape(origin, Obstacle::Escapes);
+        }
+    }
+
+    fn lifetime_marker(&mut self) {
+        if let Some(&Marker { slot, .. }) = self.around.lifetimes.get(&self.inst) {
+            let origin = Origin::start_of(Scan::slot_object(slot));
+            let size = self.func.sized_stack_slots[slot].size;
+            self.push(Op { origin, size, ..self.blank(Kind::Reset) });
+        }
+    }
+
+    #[inline]
+    fn access(&mut self, access: &Access) {
+        let kind = match (access.is_store, access.is_transparent()) {
+            (false, true) => Kind::Load,
+            (true, true) => Kind::Store,
+            (false, false) => Kind::Read,
+            (true, false) => Kind::Write,
+        };
+        let (trap, region) = (access.flags.trap_code(), access.flags.region());
+        let op = Op {
+            trap,
+            offset: access.offset,
+            operand: access.address_operand() as u16,
+            size: if access.ty.is_dynamic_vector() { UNKNOWN_SIZE } else { access.ty.bytes() },
+            region: region.into(),
+            value: access.value.into(),
+            ..self.blank(kind)
+        };
+        let origin = self.count(access.address).plus(access.offset.into());
+        self.scan.census.has_untagged_access |= region.is_none();
+        if access.is_store {
+            let stored = self.count(access.value);
+            self.escape(stored, Obstacle::Escapes);
+            self.scan.census.stores += 1;
+            self.scan.census.trapping_stores += u32::from(trap.is_some());
+            if region.is_some() {
+                self.note_tagged_store(origin);
+            }
+        } else {
+            self.scan.census.loads += 1;
+            self.scan.values[access.value.index()].load = self.first_op + 1;
+        }
+        self.push_access(op, access.address, origin);
+    }
+
+    fn note_tagged_store(&mut self, origin: Origin) {
+        let data = origin.object().map(|it| &mut self.scan.objects[it]);
+        self.scan.census.has_tagged_store = true;
+        match data.filter(|it| it.slot().is_some()) {
+            Some(slot) => slot.has_tagged_store = true,
+            None => self.scan.census.has_tagged_heap_store = true,
+        }
+    }
+
+    /// An op of the current instruction that covers all memory.
+    #[inline]
+    pub(super) fn blank(&self, kind: Kind) -> Op {
+        Op {
+            kind,
+            inst: self.inst,
+            node: self.node as u32,
+            is_volatile: false,
+            trap: None,
+            is_unproved: false,
+            address: None.into(),
+            offset: 0,
+            operand: 0,
+            size: UNKNOWN_SIZE,
+            region: None.into(),
+            origin: Origin::default(),
+            value: None.into(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn push(&mut self, op: Op) {
+        self.scan.ops.push(op);
+    }
+
+    #[inline]
+    pub(super) fn push_access(&mut self, op: Op, address: Value, origin: Origin) {
+        if let Some(object) = origin.object() {
+            let at = self.earliest();
+            self.scan.objects[object].note_access(at, origin.offset(), op.size, self.inst);
+        }
+        self.push(Op { address: address.into(), origin, ..op });
+    }
+
+    /// The position of the first op that may run after the current instruction begins.
+    #[inline]
+    pub(super) fn earliest(&self) -> u32 {
+        let cycle = self.cfg.cycle_span(self.node);
+        if cycle.is_empty() { self.first_op } else { self.scan.starts[cycle.start] }
+    }
+
+    /// Counts a use of a value, and returns it without its alias, with its origin.
+    #[inline]
+    pub(super) fn operand(&mut self, value: Value) -> (Value, Origin) {
+        let value = self.func.dfg.resolve_aliases(value);
+        (value, self.count(value))
+    }
+
+    #[inline]
+    fn count(&mut self, value: Value) -> Origin {
+        let data = &mut self.scan.values[value.index()];
+        data.uses = data.uses.saturating_add(1);
+        data.origin
+    }
+
+    #[inline]
+    pub(super) fn escape(&mut self, origin: Origin, why: Obstacle) {
+        if let Some(object) = origin.object() {
+            let at = self.earliest();
+            let data = &mut self.scan.objects[object];
+            data.let_escape(at, why, Some(self.inst));
+            data.last_exposure = self.node as u32;
+        }
+    }
+}

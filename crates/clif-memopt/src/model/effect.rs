@@ -1,0 +1,100 @@
+//! A coarse classification of every opcode.
+
+use cranelift_codegen::ir::{DataFlowGraph, Inst, InstructionData, Opcode};
+
+/// What an instruction does besides computing its results.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Effect {
+    /// Nothing.
+    Pure,
+    /// A plain load or store.
+    Access,
+    /// It may trap, and touches no memory.
+    Trap,
+    /// It only chooses the next block.
+    Branch,
+    Return,
+    Call,
+    /// It must stay where it is, but touches no memory.
+    Anchored,
+    /// It reads and writes everything.
+    Barrier,
+}
+
+impl Effect {
+    #[inline]
+    pub(crate) fn of(opcode: Opcode) -> Self {
+        match opcode {
+            // The commonest come first, to spare them Cranelift's predicates.
+            Opcode::Iconst | Opcode::StackAddr | Opcode::Iadd | Opcode::Icmp => Self::Pure,
+            _ => Self::listed(opcode).unwrap_or_else(|| Self::unlisted(opcode)),
+        }
+    }
+
+    #[inline]
+    fn listed(opcode: Opcode) -> Option<Self> {
+        use Opcode::*;
+        Some(match opcode {
+            Load | Uload8 | Sload8 | Uload16 | Sload16 | Uload32 | Sload32 | Uload8x8
+            | Sload8x8 | Uload16x4 | Sload16x4 | Uload32x2 | Sload32x2 | Store | Istore8
+            | Istore16 | Istore32 => Self::Access,
+            Trap | Trapz | Trapnz | Udiv | Sdiv | Urem | Srem | UaddOverflowTrap | FcvtToUint
+            | FcvtToSint => Self::Trap,
+            Jump | Brif | BrTable => Self::Branch,
+            Return => Self::Return,
+            Call | CallIndirect | ReturnCall | ReturnCallIndirect | TryCall | TryCallIndirect => {
+                Self::Call
+            }
+            GetPinnedReg | Nop => Self::Anchored,
+            AtomicRmw | AtomicCas | AtomicLoad | AtomicStore | Fence | Debugtrap | StackSwitch
+            | SequencePoint | SetPinnedReg => Self::Barrier,
+            _ => return None,
+        })
+    }
+
+    #[inline]
+    fn unlisted(opcode: Opcode) -> Self {
+        let acts = opcode.can_load()
+            || opcode.can_store()
+            || opcode.can_trap()
+            || opcode.is_call()
+            || opcode.is_terminator()
+            || opcode.other_side_effects();
+        if acts { Self::Barrier } else { Self::Pure }
+    }
+}
+
+/// Whether the instruction can go if its results are unused.
+#[inline]
+pub(crate) fn is_removable(dfg: &DataFlowGraph, inst: Inst) -> bool {
+    match dfg.insts[inst] {
+        InstructionData::Load { flags, .. } => dfg.mem_flags[flags].notrap(),
+        ref data => Effect::of(data.opcode()) == Effect::Pure,
+    }
+}
+
+/// Whether the result depends on which function's frame the instruction runs in.
+pub(crate) fn inspects_frame(opcode: Opcode) -> bool {
+    use Opcode::*;
+    matches!(
+        opcode,
+        GetFramePointer
+            | GetStackPointer
+            | GetReturnAddress
+            | GetExceptionHandlerAddress
+            | StackSwitch
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_opcode_with_an_effect_is_classified() {
+        for &opcode in Opcode::all() {
+            let is_known = Effect::listed(opcode).is_some();
+            assert!(is_known || Effect::unlisted(opcode) == Effect::Pure, "classify `{opcode}`");
+        }
+    }
+}

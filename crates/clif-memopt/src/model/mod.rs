@@ -1,0 +1,9 @@
+//! What instructions mean for memory. Only this layer decodes memory opcodes and flags, which
+//! Cranelift changes from release to release.
+
+pub(crate) mod access;
+pub(crate) mod bytes;
+pub(crate) mod callees;
+pub(crate) mod constant;
+pub(crate) mod effect;
+pub(crate) mod target;

@@ -1,0 +1,43 @@
+//! What is cheap on each target.
+
+use cranelift_codegen::isa::TargetIsa;
+use cranelift_codegen::settings::OptLevel;
+use target_lexicon::{Architecture, Endianness, PointerWidth};
+
+/// A 64-bit little-endian target with 16-byte vectors and cheap unaligned accesses.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Target {
+    pub(crate) is_x64: bool,
+    /// The longest copy that is expanded inline. All of a move is held in registers at once.
+    pub(crate) inline_copy_bytes: u32,
+    /// The longest fill that is expanded inline.
+    pub(crate) inline_fill_bytes: u32,
+    /// The integer registers that a loop can use for its values.
+    pub(crate) registers: u32,
+    /// Whether work may be moved out of loops.
+    pub(crate) licm: bool,
+    /// Whether Cranelift will run its own optimizer afterwards.
+    pub(crate) egraph: bool,
+}
+
+impl Target {
+    pub(crate) fn of(isa: &dyn TargetIsa) -> Option<Self> {
+        let triple = isa.triple();
+        let is_x64 = match triple.architecture {
+            Architecture::X86_64 => true,
+            Architecture::Aarch64(_) => false,
+            _ => return None,
+        };
+        let is_usual = triple.endianness() == Ok(Endianness::Little)
+            && triple.pointer_width() == Ok(PointerWidth::U64);
+        is_usual.then(|| Self {
+            is_x64,
+            // Cranelift never pairs aarch64 accesses, so its libc wins sooner.
+            inline_copy_bytes: if is_x64 { 192 } else { 128 },
+            inline_fill_bytes: 256,
+            registers: if is_x64 { 13 } else { 26 },
+            licm: isa.flags().enable_licm(),
+            egraph: isa.flags().opt_level() != OptLevel::None,
+        })
+    }
+}

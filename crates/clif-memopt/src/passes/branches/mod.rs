@@ -1,0 +1,128 @@
+//! The clean-up that promotion makes possible: folds branches whose outcome is known, sends an
+//! edge past a branch that it decides, and removes the blocks and parameters that are left over.
+//!
+//! ```text
+//! block1: jump block3(1, v1)                 block1: jump block4
+//! block2: jump block3(0, v2)           =>    block2: jump block5
+//! block3(v3, v4): brif v3, block4, block5
+//! ```
+//!
+//! # Soundness
+//!
+//! Every execution runs the same instructions with the same values as before, apart from
+//! branches whose outcome follows from constants and from the branches taken on the way there.
+
+mod knowledge;
+mod params;
+mod thread;
+
+use crate::analysis::cfg::{Node, destinations};
+use crate::rewrite::edges::{fold_branch, merge_into, retarget};
+use crate::rule::Rule;
+use crate::unit::Unit;
+use cranelift_codegen::ir::{InstructionData, Opcode};
+use knowledge::Knowledge;
+
+/// Each round can expose more constants to the next.
+const ROUNDS: usize = 3;
+
+#[derive(Default)]
+pub(crate) struct Scratch {
+    knowledge: Knowledge,
+    threader: thread::Scratch,
+}
+
+pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
+    unit.need_cfg();
+    if unit.cfg.len() == 1 {
+        return;
+    }
+    let rewrites = unit.gate.rewrites;
+    for _ in 0..ROUNDS {
+        unit.need_dominators();
+        params::remove_trivial(unit);
+        let before = unit.gate.rewrites;
+        fold(unit, &mut scratch.knowledge);
+        if unit.gate.rewrites != before {
+            unit.prune_graph();
+            unit.need_dominators();
+            params::remove_trivial(unit);
+        }
+        if unit.is_fast() || !thread::run(unit, &mut scratch.knowledge, &mut scratch.threader) {
+            break;
+        }
+    }
+    straighten(unit);
+    if unit.gate.rewrites != rewrites {
+        unit.instructions_changed();
+    }
+}
+
+/// Removing an edge never makes a dominator false, so the tree serves throughout.
+fn fold(unit: &mut Unit, knowledge: &mut Knowledge) {
+    for node in unit.cfg.nodes() {
+        let branch = unit.cfg.terminator(node);
+        let dfg = &unit.func.dfg;
+        if !matches!(dfg.insts[branch].opcode(), Opcode::Brif | Opcode::BrTable) {
+            continue;
+        }
+        let (calls, pool) = (destinations(dfg, branch), &dfg.value_lists);
+        let is_pointless = calls[1..].iter().all(|it| {
+            it.block(pool) == calls[0].block(pool) && it.args(pool).eq(calls[0].args(pool))
+        });
+        knowledge.on_entering(unit, node);
+        let taken = if is_pointless { Some(0) } else { knowledge.decide(unit.func, branch) };
+        if let Some(taken) = taken
+            && unit.allow(Rule::FoldBranch, branch)
+        {
+            fold_branch(unit.func, branch, taken);
+        }
+    }
+}
+
+/// Joins blocks that always run one after the other, and skips those that only jump.
+fn straighten(unit: &mut Unit) {
+    let mut is_allowed = None;
+    for node in unit.cfg.nodes().skip(1) {
+        let block = unit.cfg.block(node);
+        if unit.func.dfg.num_block_params(block) > 0 {
+            continue;
+        }
+        let jump = match *unit.cfg.predecessors(node) {
+            [edge] if unit.func.dfg.insts[edge.branch].opcode() == Opcode::Jump => {
+                Some(edge.branch)
+            }
+            _ => None,
+        };
+        let onward = skippable(unit, node);
+        if jump.is_none() && onward.is_none() {
+            continue;
+        }
+        if !*is_allowed.get_or_insert_with(|| unit.allow(Rule::JoinBlocks, block)) {
+            return;
+        }
+        if let Some(jump) = jump {
+            merge_into(unit.func, jump, block);
+        } else if let Some(target) = onward {
+            for &edge in unit.cfg.predecessors(node) {
+                retarget(unit.func, edge, unit.cfg.block(target));
+            }
+        }
+    }
+    if is_allowed.is_some() {
+        unit.prune_graph();
+    }
+}
+
+/// The join to which a block only jumps, without arguments.
+fn skippable(unit: &Unit, node: Node) -> Option<Node> {
+    let (func, jump) = (&*unit.func, unit.cfg.terminator(node));
+    let InstructionData::Jump { destination, .. } = func.dfg.insts[jump] else { return None };
+    let target = unit.cfg.successors(node).next()?;
+    let is_skippable = func.layout.prev_inst(jump).is_none()
+        && destination.len(&func.dfg.value_lists) == 0
+        && !unit.cfg.is_header(node)
+        && unit.cfg.predecessors(target).len() > 1
+        && func.layout.is_cold(unit.cfg.block(node)) <= func.layout.is_cold(unit.cfg.block(target));
+    is_skippable.then_some(target)
+}

@@ -1,0 +1,231 @@
+//! The forward search for anything that observes a write.
+
+use crate::analysis::alias::Place;
+use crate::analysis::cfg::{Cfg, Node};
+use crate::analysis::reset;
+use crate::analysis::scan::Kind;
+use crate::model::access::Access;
+use crate::remark::Obstacle;
+use crate::rewrite::transfer::Transfer;
+use crate::rule::Rule;
+use crate::unit::Unit;
+use alloc::vec::Vec;
+use smallvec::SmallVec;
+
+/// How many ops and blocks one search may look at. A slot's reader may be a long way off.
+const STEPS: u32 = 96;
+const STEPS_IN_SLOT: u32 = 320;
+
+/// One bit for each equal share of a write: a byte, unless the write is longer than 128.
+type Shares = u128;
+
+#[derive(Default)]
+pub(super) struct Search {
+    /// The shares with which each node has been entered.
+    entered: Vec<Shares>,
+    touched: Vec<Node>,
+    paths: Vec<(Node, usize, Shares)>,
+}
+
+/// The write under examination.
+struct Write {
+    at: usize,
+    place: Place,
+    share: u32,
+    can_trap: bool,
+    /// The shares that something may observe.
+    observed: Shares,
+    /// The stores that would trap in its stead.
+    heirs: SmallVec<[usize; 2]>,
+    is_overwritten: bool,
+}
+
+impl Write {
+    fn shares(start: u32, end: u32) -> Shares {
+        let below = |count: u32| Shares::MAX.checked_shr(Shares::BITS - count).unwrap_or(0);
+        below(end) & !below(start)
+    }
+
+    fn all(&self) -> Shares {
+        Self::shares(0, self.place.size.div_ceil(self.share).max(1))
+    }
+
+    fn touched_by(&self, other: &Place) -> Shares {
+        match self.place.shared_with(other) {
+            Some((start, end)) => Self::shares(start / self.share, end.div_ceil(self.share)),
+            None => Shares::MAX,
+        }
+    }
+
+    fn covered_by(&self, other: &Place) -> Shares {
+        self.place.shared_with(other).map_or(0, |(start, end)| {
+            let end =
+                if end == self.place.size { end.div_ceil(self.share) } else { end / self.share };
+            Self::shares(start.div_ceil(self.share), end)
+        })
+    }
+}
+
+impl Search {
+    pub(super) fn reset(&mut self, cfg: &Cfg) {
+        reset(&mut self.entered, cfg.len(), 0);
+    }
+
+    /// The rule by which the write at `at` is dead, if it is. A copy or fill may be trimmed.
+    pub(super) fn examine(&mut self, unit: &mut Unit, at: usize) -> Option<Rule> {
+        let place = unit.scan.places[at];
+        let share =
+            if place.is_sized() { place.size.div_ceil(Shares::BITS).max(1) } else { place.size };
+        let (observed, heirs, is_overwritten) = Default::default();
+        let mut write =
+            Write { at, place, share, can_trap: false, observed, heirs, is_overwritten };
+        write.can_trap = unit.may_leave(at);
+        self.search(unit, &mut write);
+        self.touched.drain(..).for_each(|node| self.entered[node] = 0);
+        if write.observed != 0 {
+            trim(unit, &write);
+            return None;
+        }
+        // What this store proved of them, they must now find out for themselves.
+        for heir in write.heirs {
+            unit.scan.ops[heir].trap = unit.scan.ops[at].trap;
+        }
+        Some(if write.is_overwritten {
+            Rule::RemoveOverwritten
+        } else {
+            Rule::RemoveStoreBeforeDeath
+        })
+    }
+
+    fn search(&mut self, unit: &mut Unit, write: &mut Write) {
+        let op = unit.scan.ops[write.at];
+        let is_in_slot = unit.scan.is_in_slot(&write.place);
+        let may_loop = is_in_slot && unit.scan.birth(&write.place) == 0;
+        let limit = if is_in_slot { STEPS_IN_SLOT } else { STEPS };
+        let mut steps = 0;
+        self.paths.clear();
+        self.paths.push((op.node(), write.at + 1, write.all()));
+        while let Some((node, start, mut pending)) = self.paths.pop() {
+            pending &= !write.observed;
+            for at in start..unit.scan.ops_in(node).end {
+                steps += 1;
+                if pending == 0 || steps > limit {
+                    break;
+                }
+                pending = pass(unit, write, at, pending);
+            }
+            let successors = unit.cfg.successors(node);
+            steps += successors.len() as u32;
+            if pending != 0 && (steps > limit || (unit.is_fast() && successors.len() > 0)) {
+                unit.gate.blocked(op.inst, Obstacle::TooFar, None);
+                write.observed = Shares::MAX;
+            }
+            // A store stands or falls as a whole.
+            if write.observed == Shares::MAX || (write.observed != 0 && op.kind == Kind::Store) {
+                break;
+            }
+            for next in successors.filter(|_| pending != 0) {
+                if next <= node && !may_loop {
+                    write.observed |= pending;
+                } else if pending & !self.entered[next] != 0 {
+                    self.paths.push((
+                        next,
+                        unit.scan.ops_in(next).start,
+                        pending & !self.entered[next],
+                    ));
+                    self.entered[next] |= pending;
+                    self.touched.push(next);
+                }
+            }
+        }
+        write.observed &= write.all();
+        unit.gate.spend(steps as usize);
+    }
+}
+
+/// Takes the pending shares past one op, and returns those that are still undecided.
+#[inline]
+fn pass(unit: &mut Unit, write: &mut Write, at: usize, mut pending: Shares) -> Shares {
+    let (op, place) = (unit.scan.ops[at], write.place);
+    if op.kind == Kind::Gone {
+        return pending;
+    }
+    if unit.scan.may_read(at, &place) {
+        let read = pending & write.touched_by(&unit.scan.places[at]);
+        if read != 0 {
+            unit.blocked_by(write.at, at);
+        }
+        (write.observed, pending) = (write.observed | read, pending & !read);
+    }
+    if write.can_trap && is_heir(unit, write, at) {
+        write.heirs.push(at);
+        write.is_overwritten = true;
+        return 0;
+    }
+    let is_seen = match op.kind {
+        _ if pending == 0 => false,
+        Kind::Return => write.can_trap || !unit.scan.dies_on_return(at, &place),
+        _ if write.can_trap => has_effect(unit, write, at) || unit.may_leave(at),
+        _ => unit.scan.is_visible_on_leaving(at, &place) && unit.may_leave(at),
+    };
+    if is_seen {
+        if op.kind != Kind::Return {
+            let is_call = matches!(op.kind, Kind::Call { .. } | Kind::Opaque);
+            unit.gate.blocked(
+                unit.scan.ops[write.at].inst,
+                if is_call { Obstacle::Call } else { Obstacle::MayTrap },
+                Some(op.inst),
+            );
+        }
+        write.observed |= pending;
+        return 0;
+    }
+    match op.kind {
+        Kind::Return => 0,
+        _ if write.can_trap => pending,
+        Kind::Store | Kind::CopyTo | Kind::Fill | Kind::Init => {
+            let covered = pending & write.covered_by(&unit.scan.places[at]);
+            write.is_overwritten |= covered != 0;
+            pending & !covered
+        }
+        _ if unit.scan.renews(at, &place) => 0,
+        _ => pending,
+    }
+}
+
+/// Whether an op must not happen if the write traps.
+fn has_effect(unit: &Unit, write: &Write, at: usize) -> bool {
+    let op = &unit.scan.ops[at];
+    op.is_volatile
+        || matches!(op.kind, Kind::Call { .. })
+        || (op.is_writer() && unit.scan.is_visible_on_leaving(write.at, &unit.scan.places[at]))
+}
+
+/// Whether the op at `at` overwrites the write, and traps exactly when that would have.
+fn is_heir(unit: &Unit, write: &Write, at: usize) -> bool {
+    let (op, place) = (&unit.scan.ops[at], &unit.scan.places[at]);
+    op.kind == Kind::Store
+        && place.is_same_range(&write.place)
+        && place.guard == write.place.guard
+        && Access::of(&unit.func.dfg, op.inst).flags.trap_code() == unit.scan.ops[write.at].trap
+        // Cranelift writes some wide values in two steps, and a fault may fall between them.
+        && (place.size <= 8 || unit.func.dfg.value_type(op.value()) == unit.func.dfg.value_type(unit.scan.ops[write.at].value()))
+}
+
+/// Cuts whole words that nobody observes off both ends of a copy or fill.
+fn trim(unit: &mut Unit, write: &Write) {
+    let (op, size) = (unit.scan.ops[write.at], write.place.size);
+    if op.kind == Kind::Store || !write.place.is_sized() {
+        return;
+    }
+    let start = write.observed.trailing_zeros() * write.share / 8 * 8;
+    let end = ((Shares::BITS - write.observed.leading_zeros()) * write.share)
+        .next_multiple_of(8)
+        .min(size);
+    if end - start < size && unit.allow(Rule::TrimTransfer, op.inst) {
+        Transfer::of(unit.func, op.inst).trim(unit.func, op.kind == Kind::Fill, start, end);
+        for at in unit.scan.ops_of(write.at) {
+            unit.scan.places[at] = unit.scan.places[at].slice(start.into(), end - start);
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! Dead store elimination: removes and trims writes that nobody can observe.
+//!
+//! ```text
+//! store v1, v0
+//! store v2, v0+8         =>      store v2, v0+8
+//! store v3, v0                   store v3, v0
+//! ```
+//!
+//! # Soundness
+//!
+//! A byte is dead if every path overwrites it, or ends its object's life, before anything can
+//! read it. A call that may leave and anything that may trap read all visible memory. Outside
+//! slots no path may take a back edge, since the loop might never end and the address might
+//! change. A store that can itself trap goes only if the next effect on every path is a store
+//! that traps in the same way. A store that changes nothing goes only if it cannot trap.
+
+mod dead;
+mod unchanged;
+
+use crate::analysis::reset;
+use crate::analysis::scan::Kind;
+use crate::rewrite::transfer::Transfer;
+use crate::rewrite::values::remove;
+use crate::rule::Rule;
+use crate::unit::Unit;
+use alloc::vec::Vec;
+use cranelift_entity::EntityRef;
+
+#[derive(Default)]
+pub(crate) struct Scratch {
+    /// For each object, how many ops read it.
+    readers: Vec<u32>,
+    search: dead::Search,
+}
+
+pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
+    unit.need_places();
+    unit.need_dominators();
+    let rewrites = unit.gate.rewrites;
+    reset(&mut scratch.readers, unit.scan.objects.len(), 0);
+    for object in
+        unit.scan.ops.iter().filter(|op| op.is_reader()).filter_map(|op| op.origin.object())
+    {
+        scratch.readers[object.index()] += 1;
+    }
+    scratch.search.reset(unit.cfg);
+    let is_removable = |unit: &Unit, at: usize| {
+        matches!(unit.scan.ops[at].kind, Kind::Store | Kind::Fill | Kind::CopyTo)
+    };
+    // Going backwards, a dead copy no longer keeps the stores to its source alive.
+    for at in (0..unit.scan.ops.len()).rev() {
+        if is_removable(unit, at) && unit.gate.spend(1) {
+            let op = &unit.scan.ops[at];
+            let is_unread = op.origin.object().is_some_and(|it| scratch.readers[it.index()] == 0);
+            let rule = if is_unread
+                && unit.scan.is_private(&unit.scan.places[at])
+                && !unit.may_leave(at)
+            {
+                Some(Rule::RemoveUnreadStore)
+            } else {
+                scratch.search.examine(unit, at)
+            };
+            let source =
+                (unit.scan.ops[at].kind == Kind::CopyTo).then(|| unit.scan.ops[at - 1].origin);
+            if rule.is_some_and(|rule| delete(unit, at, rule))
+                && let Some(object) = source.and_then(|it| it.object())
+            {
+                scratch.readers[object.index()] -= 1;
+            }
+        }
+    }
+    for at in 0..unit.scan.ops.len() {
+        if is_removable(unit, at)
+            && let Some(rule) = unchanged::examine(unit, at)
+        {
+            delete(unit, at, rule);
+        }
+    }
+    if unit.gate.rewrites != rewrites {
+        unit.instructions_changed();
+    }
+}
+
+fn delete(unit: &mut Unit, at: usize, rule: Rule) -> bool {
+    let op = unit.scan.ops[at];
+    if !unit.allow(rule, op.inst) {
+        return false;
+    }
+    match op.kind {
+        Kind::Store => remove(unit.func, op.inst),
+        _ => Transfer::of(unit.func, op.inst).remove(unit.func),
+    }
+    unit.scan.forget(at);
+    true
+}

@@ -1,0 +1,105 @@
+//! Turns a short copy or fill of constant length into loads and stores. Cranelift always calls
+//! the C library, even for 5 or 40 bytes.
+//!
+//! ```text
+//! call memcpy(v0, v1, 20)    =>    v2 = load.i8x16 v1     v3 = load.i32 v1+16
+//!                                  store v2, v0           store v3, v0+16
+//! ```
+//!
+//! # Soundness
+//!
+//! The accesses touch exactly the call's bytes, which the contract makes safe. A last access may
+//! overlap the one before it, and writes the same bytes there. Where source and destination may
+//! overlap, all loads come before all stores. The new accesses have no region, so a copy stays a
+//! call if a store with a region may write its source.
+
+use crate::analysis::scan::Kind;
+use crate::facts::Role;
+use crate::model::bytes::{Bytes, Part, WIDEST, carrier};
+use crate::model::callees::Call;
+use crate::remark::Obstacle;
+use crate::rewrite::assemble::assemble;
+use crate::rewrite::transfer::{Memory, Transfer};
+use crate::rewrite::values::before;
+use crate::rule::Rule;
+use crate::unit::Unit;
+use smallvec::SmallVec;
+
+/// How many loads of a `memcpy` are in flight at once.
+const BATCH: usize = 4;
+
+/// The offsets and widths of the accesses that cover `size` bytes.
+fn chunks(size: u32) -> SmallVec<[(u32, u32); 16]> {
+    let (mut chunks, mut offset) = (SmallVec::new(), 0);
+    while offset < size {
+        let wide = (size - offset).next_power_of_two().min(WIDEST);
+        let width = if wide <= size { wide } else { wide / 2 };
+        chunks.push((offset.min(size - width), width));
+        offset += width;
+    }
+    chunks
+}
+
+pub(crate) fn run(unit: &mut Unit) {
+    let rewrites = unit.gate.rewrites;
+    for at in 0..unit.scan.ops.len() {
+        let op = unit.scan.ops[at];
+        let (limit, rule) = match op.kind {
+            Kind::CopyTo => (unit.target.inline_copy_bytes, Rule::ExpandCopy),
+            Kind::Fill => (unit.target.inline_fill_bytes, Rule::ExpandFill),
+            _ => continue,
+        };
+        if op.size > limit {
+            let is_constant = op.size != crate::analysis::scan::UNKNOWN_SIZE;
+            unit.gate.blocked(
+                op.inst,
+                if is_constant { Obstacle::TooLarge } else { Obstacle::VariableOffset },
+                None,
+            );
+        } else if op.kind == Kind::CopyTo && !unit.scan.can_load_untagged(&unit.scan.ops[at - 1]) {
+            unit.gate.blocked(op.inst, Obstacle::TaggedSource, None);
+        } else if unit.allow(rule, op.inst) {
+            let call = Transfer::of(unit.func, op.inst);
+            if op.kind == Kind::Fill {
+                fill(unit, call, op.size)
+            } else {
+                copy(unit, call, op.size)
+            }
+            call.remove(unit.func);
+        }
+    }
+    if unit.gate.rewrites != rewrites {
+        unit.instructions_changed();
+    }
+}
+
+fn copy(unit: &mut Unit, call: Transfer, size: u32) {
+    let callee =
+        Call::decode(unit.func, call.inst).map(|it| unit.around.callees.of(unit.func, &it));
+    let may_overlap = callee.and_then(|it| it.role()) != Some(Role::Memcpy);
+    let (source, target) =
+        (Memory::of_transfer(call.from, size), Memory::of_transfer(call.to, size));
+    let at = &mut before(unit.func, call.inst);
+    for batch in chunks(size).chunks(if may_overlap { usize::MAX } else { BATCH }) {
+        let loads =
+            batch.iter().map(|&(offset, width)| (source.load(at, carrier(width), offset), offset));
+        for (value, offset) in loads.collect::<SmallVec<[_; 16]>>() {
+            target.store(at, value, offset);
+        }
+    }
+}
+
+fn fill(unit: &mut Unit, call: Transfer, size: u32) {
+    let (bytes, target) =
+        (Bytes::filled_with(&unit.func.dfg, call.from), Memory::of_transfer(call.to, size));
+    let at = &mut before(unit.func, call.inst);
+    let mut last = None;
+    for (offset, width) in chunks(size) {
+        let value = match last {
+            Some((known, value)) if known == width => value,
+            _ => assemble(at, carrier(width), &[Part::whole(width, bytes)]),
+        };
+        last = Some((width, value));
+        target.store(at, value, offset);
+    }
+}

@@ -1,0 +1,192 @@
+//! Load elimination: replaces a load by bytes that earlier accesses have made known.
+//!
+//! ```text
+//! store v1, v0      store v2, v0+8
+//! v3 = uload8.i32 v0+1                   =>      v3 = band(ushr(v1, 8), 255)
+//! ```
+//!
+//! Each load searches backwards. Where paths bring different values they meet in a block
+//! parameter, and where a few rarer paths bring none, the load moves onto those. A loop is just
+//! a join whose back edge brings the load's own value, or one that the loop stored, so hoisting a
+//! load and keeping a location in a register are the same rewrite.
+//!
+//! # Soundness
+//!
+//! No op between a source and the load may write the bytes, and calls and atomics count as
+//! writes, so only a poll could see a change; polls are never carried round their loop. The
+//! source's completion proves that the load could not trap. A load is put on an edge only if the
+//! bytes are proved readable there, or if every path from there reaches the original with no trap
+//! or visible effect on the way.
+
+mod region;
+mod values;
+
+use crate::Map;
+use crate::analysis::address::Base;
+use crate::analysis::contents::{Contents, Search, Within};
+use crate::analysis::reset;
+use crate::analysis::scan::Kind;
+use crate::model::access::Access;
+use crate::model::bytes::{Bytes, Part, Parts, WIDEST};
+use crate::remark::Obstacle;
+use crate::rewrite::assemble::loaded;
+use crate::rewrite::values::{before, replace};
+use crate::rule::Rule;
+use crate::unit::Unit;
+use alloc::vec::Vec;
+use cranelift_codegen::ir::Value;
+use cranelift_entity::EntityRef;
+
+/// How many ops and blocks the search for one load may look at.
+const STEPS: u32 = 320;
+/// The most pieces that are joined in place of one load.
+const MOST_PARTS: usize = 4;
+
+/// Which words near a base are accessed at all, and which more than once, modulo 64 words.
+#[derive(Clone, Copy, Default)]
+struct Traffic {
+    once: u64,
+    again: u64,
+}
+
+#[derive(Default)]
+pub(crate) struct Scratch {
+    traffic: Vec<Traffic>,
+    /// For each removed load whose value goes round a loop, the depth of the outermost such loop.
+    carried: Map<usize, u32>,
+    region: region::Region,
+}
+
+pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
+    unit.need_places();
+    reset(&mut scratch.traffic, unit.scan.addresses.bases.len(), Traffic::default());
+    scratch.carried.clear();
+    scratch.region.reset(unit.cfg);
+    (0..unit.scan.ops.len()).for_each(|at| note_traffic(unit, scratch, at));
+    let (rewrites, blocks) = (unit.gate.rewrites, unit.func.dfg.num_blocks());
+    for at in 0..unit.scan.ops.len() {
+        if unit.scan.relocate(unit.func, unit.cfg, at) {
+            note_traffic(unit, scratch, at);
+        }
+        if unit.scan.ops[at].kind == Kind::Load && unit.gate.spend(1) {
+            forward(unit, scratch, at);
+        }
+    }
+    if unit.func.dfg.num_blocks() != blocks {
+        unit.graph_changed();
+    } else if unit.gate.rewrites != rewrites {
+        unit.instructions_changed();
+    }
+}
+
+fn words(offset: i64, size: u32) -> u64 {
+    let count = (u64::from(size) + (offset & 3) as u64).div_ceil(4).clamp(1, 64);
+    (u64::MAX >> (64 - count)).rotate_left((offset >> 2) as u32)
+}
+
+#[inline]
+fn note_traffic(unit: &Unit, scratch: &mut Scratch, at: usize) {
+    let place = &unit.scan.places[at];
+    if scratch.traffic.len() <= place.base.index() {
+        scratch.traffic.resize(unit.scan.addresses.bases.len(), Traffic::default());
+    }
+    let (traffic, words) =
+        (&mut scratch.traffic[place.base.index()], words(place.offset, place.size));
+    traffic.again |= traffic.once & words;
+    traffic.once |= words;
+}
+
+fn forward(unit: &mut Unit, scratch: &mut Scratch, at: usize) {
+    let (op, place) = (unit.scan.ops[at], unit.scan.places[at]);
+    if let Some(bytes) = constant_data(unit, at) {
+        return finish(unit, at, Rule::ForwardConstant, &[Part::whole(op.size, bytes)]);
+    }
+    let (birth, cycle) = (unit.scan.birth(&place), unit.cfg.cycle_span(op.node()));
+    let base = &unit.scan.addresses.bases[place.base];
+    let is_repeated = scratch
+        .traffic
+        .get(place.base.index())
+        .is_none_or(|it| it.again & words(place.offset, place.size) != 0);
+    let may_be_invariant = !cycle.is_empty() && birth < op.node();
+    let is_joined = birth > 0
+        && !unit.cfg.is_header(birth.min(op.node()))
+        && base.leaf.expand().is_some_and(|it| unit.func.dfg.value_def(it).inst().is_none());
+    if !is_repeated && !may_be_invariant && !is_joined {
+        return;
+    }
+    if op.trap.is_some() && unit.scan.uses(op.value()) == 0 && !cycle.is_empty() {
+        return unit.gate.blocked(op.inst, Obstacle::Poll, None);
+    }
+    let must_prove = op.trap.is_some() && unit.scan.slot_of(&op).is_none();
+    let within = if unit.is_fast() { Within::Block } else { Within::StraightLine };
+    let point = unit.scan.point(at);
+    let mut search =
+        Search { func: unit.func, cfg: unit.cfg, scan: unit.scan, steps: STEPS, must_prove };
+    let contents = search.contents(point, &place, within);
+    let steps = search.steps;
+    unit.gate.spend((STEPS - steps) as usize);
+    match contents {
+        Contents::Known(parts, source) if is_cheap(&parts) => {
+            if let Some(&depth) = scratch.carried.get(&source) {
+                if !may_be_carried(unit, op.value(), depth) {
+                    return unit.gate.blocked(op.inst, Obstacle::Poll, None);
+                }
+                scratch.carried.insert(at, depth);
+            }
+            let is_from_load = unit.scan.ops[source].kind == Kind::Load;
+            finish(
+                unit,
+                at,
+                if is_from_load { Rule::ReuseLoad } else { Rule::ForwardStore },
+                &parts,
+            );
+        }
+        Contents::Known(..) => unit.gate.blocked(op.inst, Obstacle::Unprofitable, None),
+        Contents::Clobbered(by) => unit.blocked_by(at, by),
+        Contents::Untouched(0) if unit.scan.is_in_slot(&place) && place.base != Base::ANY => {
+            finish(unit, at, Rule::ForwardStore, &[]);
+        }
+        Contents::Untouched(join) if join > 0 && !unit.is_fast() => {
+            let query = region::Query { at, join, steps, must_prove };
+            if let Some((value, depth)) = scratch.region.solve(unit, &scratch.carried, query) {
+                scratch.carried.extend(depth.map(|it| (at, it)));
+                substitute(unit, at, &value);
+            }
+        }
+        Contents::Untouched(_) => {}
+        Contents::Unknown => unit.gate.blocked(op.inst, Obstacle::TooFar, None),
+    }
+}
+
+fn is_cheap(parts: &Parts) -> bool {
+    parts.iter().filter(|it| it.bits().is_none()).count() <= MOST_PARTS
+}
+
+fn may_be_carried(unit: &mut Unit, loaded: Value, depth: u32) -> bool {
+    unit.need_polls();
+    unit.polls.may_be_carried(loaded, depth)
+}
+
+/// The bytes of a load from data that the facts give.
+fn constant_data(unit: &Unit, at: usize) -> Option<Bytes> {
+    let data = unit.constant_data(&unit.scan.places[at])?;
+    let mut bytes = [0; WIDEST as usize];
+    bytes[..data.len()].copy_from_slice(data);
+    Some(Bytes::Constant(bytes))
+}
+
+fn finish(unit: &mut Unit, at: usize, rule: Rule, parts: &[Part]) {
+    if unit.allow(rule, unit.scan.ops[at].inst) {
+        substitute(unit, at, parts);
+    }
+}
+
+/// Removes a load. Its op stays, since its value still tells later loads what is there.
+fn substitute(unit: &mut Unit, at: usize, parts: &[Part]) {
+    let inst = unit.scan.ops[at].inst;
+    let access = Access::of(&unit.func.dfg, inst);
+    let value = loaded(&mut before(unit.func, inst), &access, parts);
+    replace(unit.func, inst, value);
+    unit.scan.addresses.note_replaced(access.value);
+    unit.scan.ops[at].trap = None;
+}

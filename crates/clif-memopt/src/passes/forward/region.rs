@@ -1,0 +1,419 @@
+//! The search for a load's bytes beyond a join, and the choice of where to load them instead.
+
+use super::{is_cheap, may_be_carried};
+use crate::Map;
+use crate::analysis::accessible::Use;
+use crate::analysis::address::Base;
+use crate::analysis::alias::Place;
+use crate::analysis::cfg::{Cfg, Node};
+use crate::analysis::contents::{Contents, Search, Within};
+use crate::analysis::reset;
+use crate::analysis::scan::Kind;
+use crate::model::access::Access;
+use crate::model::bytes::Parts;
+use crate::remark::Obstacle;
+use crate::rewrite::values::can_recompute;
+use crate::rule::Rule;
+use crate::unit::Unit;
+use alloc::vec::Vec;
+use core::ops::Range;
+use cranelift_codegen::ir::{Value, ValueDef};
+
+const MOST_NODES: usize = 64;
+const MOST_EDGES: usize = 160;
+const MOST_RELOADS: usize = 3;
+/// New loads may run this often for each time that the old one did.
+const MOST_FREQUENT: f32 = 0.55;
+const UNSEEN: u8 = u8::MAX;
+
+#[derive(Clone, Copy)]
+pub(super) struct Query {
+    /// The position of the load.
+    pub(super) at: usize,
+    /// The nearest join above it, since which nothing has touched the bytes.
+    pub(super) join: Node,
+    pub(super) steps: u32,
+    pub(super) must_prove: bool,
+}
+
+/// What a node's end, or an edge, offers.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Offer {
+    /// The bytes with this index.
+    Found(usize),
+    /// Whatever is there at the start of the visit with this index.
+    Entering(usize),
+    Nothing,
+    /// Nothing, and no load may be put here.
+    Barred,
+}
+
+/// A node through which the search went on.
+pub(super) struct Visit {
+    pub(super) node: Node,
+    /// Its entries in [`Region::edges`], one for each predecessor.
+    pub(super) edges: Range<usize>,
+    /// Whether the bytes are to be had at its start.
+    is_available: bool,
+    /// Whether every path from its start goes on to the load with nothing in the way.
+    anticipates: bool,
+    pub(super) is_needed: bool,
+}
+
+pub(super) struct Arrival {
+    pub(super) offer: Offer,
+    /// The address on this edge, if the load's own is a parameter of the join.
+    pub(super) address: Option<Value>,
+    /// The depth of the loop round which it carries a value, if it does.
+    depth: Option<u32>,
+}
+
+#[derive(Default)]
+pub(super) struct Region {
+    pub(super) visits: Vec<Visit>,
+    pub(super) edges: Vec<Arrival>,
+    pub(super) found: Vec<Parts>,
+    /// The nodes whose ends were searched.
+    ends: Vec<(Node, Offer, Option<u32>)>,
+    end_of: Vec<u8>,
+    /// The visits in the order of their nodes.
+    pub(super) order: Vec<usize>,
+    blocker: Option<usize>,
+    met_poll: bool,
+}
+
+impl Region {
+    pub(super) fn reset(&mut self, cfg: &Cfg) {
+        reset(&mut self.end_of, cfg.len(), UNSEEN);
+    }
+
+    /// Makes the load's bytes available at the join, if that pays. Also gives the depth of the
+    /// outermost loop round which they are then carried.
+    pub(super) fn solve(
+        &mut self,
+        unit: &mut Unit,
+        carried: &Map<usize, u32>,
+        mut query: Query,
+    ) -> Option<(Parts, Option<u32>)> {
+        unit.need_loops();
+        let steps = query.steps;
+        self.explore(unit, carried, &mut query);
+        self.ends.drain(..).for_each(|it| self.end_of[it.0] = UNSEEN);
+        unit.gate.spend((steps - query.steps) as usize + self.edges.len());
+        let inst = unit.scan.ops[query.at].inst;
+        let Some(reloads) = self.place_reloads(unit, query) else {
+            match self.blocker {
+                _ if self.met_poll => unit.gate.blocked(inst, Obstacle::Poll, None),
+                Some(by) => unit.blocked_by(query.at, by),
+                None => {}
+            }
+            return None;
+        };
+        let needed = self.visits.iter().filter(|it| it.is_needed);
+        let edges = needed.flat_map(|it| &self.edges[it.edges.clone()]);
+        let depth = edges.filter(|it| self.has_value(it.offer)).filter_map(|it| it.depth).min();
+        let rule = match (depth, reloads) {
+            (Some(_), _) => Rule::CarryRoundLoop,
+            (None, 0) => Rule::ForwardAcrossJoin,
+            (None, _) => Rule::ReloadOnRarePath,
+        };
+        unit.allow(rule, inst).then(|| (self.materialize(unit, query), depth))
+    }
+
+    fn explore(&mut self, unit: &mut Unit, carried: &Map<usize, u32>, query: &mut Query) {
+        self.visits.clear();
+        self.edges.clear();
+        self.found.clear();
+        (self.blocker, self.met_poll) = (None, false);
+        let place = unit.scan.places[query.at];
+        self.visit(query.join);
+        let mut next = 0;
+        while let Some(&Visit { node, .. }) = self.visits.get(next) {
+            let (first, count) = (self.edges.len(), unit.cfg.predecessors(node).len());
+            let param = address_param(unit, &place, node);
+            let is_open = node != unit.scan.birth(&place) || param.is_some();
+            for which in (0..count).filter(|_| is_open && first + count <= MOST_EDGES) {
+                let arrival = match param {
+                    Some(param) => self.translated(unit, query, carried, node, which, param),
+                    None => self.arrival(unit, carried, query, node, which),
+                };
+                self.edges.push(arrival);
+            }
+            self.visits[next].edges = first..self.edges.len();
+            next += 1;
+        }
+    }
+
+    fn visit(&mut self, node: Node) -> Offer {
+        let (is_available, anticipates, is_needed) = (false, false, false);
+        self.visits.push(Visit { node, edges: 0..0, is_available, anticipates, is_needed });
+        Offer::Entering(self.visits.len() - 1)
+    }
+
+    fn arrival(
+        &mut self,
+        unit: &mut Unit,
+        carried: &Map<usize, u32>,
+        query: &mut Query,
+        node: Node,
+        which: usize,
+    ) -> Arrival {
+        let (from, load) = (unit.cfg.predecessors(node)[which].from(), unit.scan.ops[query.at]);
+        let barred = Arrival { offer: Offer::Barred, address: None, depth: None };
+        let mut depth = None;
+        if from >= node {
+            if !unit.target.licm || !unit.dominators.dominates(node, from) {
+                return barred;
+            }
+            depth = unit.loops.contains(node, load.node()).then(|| unit.loops.depth(node));
+        }
+        if depth.is_some_and(|it| !self.may_carry(unit, load.value(), it)) {
+            return barred;
+        }
+        if self.end_of[from] == UNSEEN {
+            let place = unit.scan.places[query.at];
+            let (offer, depth) = match self.ends.len() < MOST_NODES {
+                true => self.search_end(unit, carried, query, from, &place, Within::Block),
+                false => return Arrival { offer: Offer::Nothing, ..barred },
+            };
+            self.end_of[from] = self.ends.len() as u8;
+            self.ends.push((from, offer, depth));
+        }
+        let (_, offer, inherited) = self.ends[usize::from(self.end_of[from])];
+        Arrival { offer, address: None, depth: depth.into_iter().chain(inherited).min() }
+    }
+
+    fn may_carry(&mut self, unit: &mut Unit, loaded: Value, depth: u32) -> bool {
+        let may = may_be_carried(unit, loaded, depth);
+        self.met_poll |= !may;
+        may
+    }
+
+    /// Each edge has its own address, which is followed only as far as the next join.
+    fn translated(
+        &mut self,
+        unit: &mut Unit,
+        query: &mut Query,
+        carried: &Map<usize, u32>,
+        node: Node,
+        which: usize,
+        param: usize,
+    ) -> Arrival {
+        let edge = unit.cfg.predecessors(node)[which];
+        let Some(address) = edge.arg(&unit.func.dfg, param) else {
+            return Arrival { offer: Offer::Barred, address: None, depth: None };
+        };
+        let offset = unit.scan.places[query.at].offset;
+        let place = unit.scan.place_through(unit.func, unit.cfg, address, offset, query.at);
+        let (offer, depth) =
+            self.search_end(unit, carried, query, edge.from(), &place, Within::StraightLine);
+        Arrival { offer, address: Some(address), depth }
+    }
+
+    fn search_end(
+        &mut self,
+        unit: &mut Unit,
+        carried: &Map<usize, u32>,
+        query: &mut Query,
+        node: Node,
+        place: &Place,
+        within: Within,
+    ) -> (Offer, Option<u32>) {
+        let Query { steps, must_prove, .. } = *query;
+        let end = unit.scan.end_of(node);
+        let mut search =
+            Search { func: unit.func, cfg: unit.cfg, scan: unit.scan, steps, must_prove };
+        let contents = search.contents(end, place, within);
+        query.steps = search.steps;
+        let offer = match contents {
+            Contents::Known(_, source) if source == query.at => Offer::Entering(0),
+            Contents::Known(parts, source) if is_cheap(&parts) => {
+                let depth = carried.get(&source).copied();
+                if depth
+                    .is_some_and(|it| !self.may_carry(unit, unit.scan.ops[query.at].value(), it))
+                {
+                    return (Offer::Barred, None);
+                }
+                let known = self.found.iter().position(|it| *it == parts);
+                let index = known.unwrap_or(self.found.len());
+                self.found.extend(known.is_none().then_some(parts));
+                return (Offer::Found(index), depth);
+            }
+            Contents::Untouched(_) if within == Within::Block && node == query.join => {
+                Offer::Entering(0)
+            }
+            Contents::Untouched(_) if within == Within::Block => self.visit(node),
+            Contents::Clobbered(by) => {
+                self.blocker.get_or_insert(by);
+                Offer::Nothing
+            }
+            _ => Offer::Nothing,
+        };
+        (offer, None)
+    }
+
+    pub(super) fn has_value(&self, offer: Offer) -> bool {
+        match offer {
+            Offer::Found(_) => true,
+            Offer::Entering(visit) => self.visits[visit].is_available,
+            Offer::Nothing | Offer::Barred => false,
+        }
+    }
+
+    /// Settles which visits have the bytes, counting on loads on the edges that do not bring
+    /// them. Gives the number of those loads, if the join has the bytes at a gain.
+    fn place_reloads(&mut self, unit: &mut Unit, query: Query) -> Option<usize> {
+        self.order.clear();
+        self.order.extend(0..self.visits.len());
+        self.order.sort_unstable_by_key(|&it| self.visits[it].node);
+        // Start from the visits that some source reaches; the load's own value is one.
+        self.repeat(|this, index| {
+            let brings = |it: &Arrival| it.offer == Offer::Entering(0) || this.has_value(it.offer);
+            let is_fed = this.edges[this.visits[index].edges.clone()].iter().any(brings);
+            is_fed && !core::mem::replace(&mut this.visits[index].is_available, true)
+        });
+        let mut has_anticipation = false;
+        self.repeat(|this, index| {
+            let is_lost = this.visits[0].is_available
+                && this.visits[index].is_available
+                && !this.can_complete(unit, query, index, &mut has_anticipation);
+            this.visits[index].is_available &= !is_lost;
+            is_lost
+        });
+        self.visits[0].is_needed = self.visits[0].is_available;
+        self.order.reverse();
+        self.repeat(|this, index| {
+            let visit = &this.visits[index];
+            let edges = if visit.is_needed { visit.edges.clone() } else { 0..0 };
+            edges.fold(false, |changed, edge| match this.edges[edge].offer {
+                Offer::Entering(above) if this.visits[above].is_available => {
+                    !core::mem::replace(&mut this.visits[above].is_needed, true) | changed
+                }
+                _ => changed,
+            })
+        });
+        self.order.reverse();
+        let needed = (0..self.visits.len()).filter(|&it| self.visits[it].is_needed);
+        let (count, frequency) =
+            needed.map(|it| self.reloads(unit, it)).fold((0, 0.0), |a, b| (a.0 + b.0, a.1 + b.1));
+        let node = unit.scan.ops[query.at].node();
+        let pays = count == 0
+            || (count <= MOST_RELOADS
+                && !unit.loops.is_cold(node)
+                && frequency <= MOST_FREQUENT * unit.loops.frequency(node));
+        (self.visits[0].is_available && pays).then_some(count)
+    }
+
+    /// Applies `update` to the visits in order until none changes. Each changes at most once.
+    fn repeat(&mut self, mut update: impl FnMut(&mut Self, usize) -> bool) {
+        while (0..self.order.len())
+            .fold(false, |changed, it| update(self, self.order[it]) | changed)
+        {}
+    }
+
+    /// The edges into a visit that bring nothing, by their index among the node's.
+    pub(super) fn empty_edges(&self, index: usize) -> impl Iterator<Item = usize> + Clone {
+        let edges = self.edges[self.visits[index].edges.clone()].iter().enumerate();
+        edges.filter(|it| !self.has_value(it.1.offer)).map(|it| it.0)
+    }
+
+    /// How many loads a visit needs, and how often they run.
+    fn reloads(&self, unit: &Unit, index: usize) -> (usize, f32) {
+        let node = self.visits[index].node;
+        let frequency = |which: usize| {
+            unit.loops.edge_frequency(unit.cfg, unit.cfg.predecessors(node)[which].from(), node)
+        };
+        self.empty_edges(index).fold((0, 0.0), |sum, which| (sum.0 + 1, sum.1 + frequency(which)))
+    }
+
+    /// Whether loads on its empty edges are both safe and rare enough.
+    fn can_complete(
+        &mut self,
+        unit: &mut Unit,
+        query: Query,
+        index: usize,
+        has_anticipation: &mut bool,
+    ) -> bool {
+        let (node, (count, frequency)) = (self.visits[index].node, self.reloads(unit, index));
+        if count == 0 {
+            return true;
+        }
+        let first = self.visits[index].edges.start;
+        let is_barred =
+            self.empty_edges(index).any(|it| self.edges[first + it].offer == Offer::Barred);
+        if is_barred
+            || count > MOST_RELOADS
+            || frequency > MOST_FREQUENT * unit.loops.frequency(node)
+        {
+            return false;
+        }
+        if !core::mem::replace(has_anticipation, true) {
+            self.find_anticipation(unit, query);
+        }
+        let place = unit.scan.places[query.at];
+        let access = Access::of(&unit.func.dfg, unit.scan.ops[query.at].inst);
+        self.empty_edges(index).all(|which| {
+            let from = unit.cfg.predecessors(node)[which].from();
+            if self.edges[first + which].address.is_some() {
+                return self.visits[index].anticipates;
+            }
+            let graph = (&*unit.cfg, &*unit.dominators);
+            let is_safe = self.visits[index].anticipates
+                || access.flags.can_move()
+                || unit.scan.is_accessible(graph, unit.scan.end_of(from), &place, Use::Read);
+            is_safe
+                && can_recompute(
+                    unit.func,
+                    access.address,
+                    &super::values::available_in(graph, from),
+                )
+        })
+    }
+
+    fn find_anticipation(&mut self, unit: &mut Unit, query: Query) {
+        let node = unit.scan.ops[query.at].node();
+        let mut is_direct = is_clear(unit, query, unit.scan.ops_in(node).start..query.at);
+        let mut above = node;
+        while above != query.join && is_direct {
+            above = unit.cfg.predecessors(above)[0].from();
+            is_direct = unit.cfg.successors(above).len() == 1
+                && is_clear(unit, query, unit.scan.ops_in(above));
+        }
+        self.visits[0].anticipates = is_direct;
+        // Only forward edges count, since a loop on the way might never end.
+        for position in (0..self.order.len()).rev().filter(|_| is_direct) {
+            let index = self.order[position];
+            let node = self.visits[index].node;
+            let goes_on = |next: Node| {
+                next > node && self.visits.iter().any(|it| it.node == next && it.anticipates)
+            };
+            if index != 0 && unit.cfg.successors(node).all(goes_on) {
+                self.visits[index].anticipates = is_clear(unit, query, unit.scan.ops_in(node));
+            }
+        }
+    }
+}
+
+/// Whether the load could run before these ops without anyone telling.
+fn is_clear(unit: &mut Unit, query: Query, mut ops: Range<usize>) -> bool {
+    ops.all(|at| {
+        let op = &unit.scan.ops[at];
+        let has_effect = op.is_volatile
+            || matches!(op.kind, Kind::Call { .. })
+            || (op.is_writer() && unit.scan.is_visible_on_leaving(query.at, &unit.scan.places[at]));
+        !(query.must_prove && has_effect) && !unit.may_leave(at)
+    })
+}
+
+/// The parameter of a join that is the base of `place`, if one is.
+fn address_param(unit: &Unit, place: &Place, node: Node) -> Option<usize> {
+    let leaf = unit.scan.addresses.bases[place.base].leaf.expand()?;
+    match unit.func.dfg.value_def(leaf) {
+        ValueDef::Param(block, index)
+            if block == unit.cfg.block(node) && unit.func.dfg.value_is_real(leaf) =>
+        {
+            (place.guard == Base::ZERO && !unit.cfg.is_header(node)).then_some(index)
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,190 @@
+//! The span of ops outside which a slot's contents do not matter.
+
+use crate::analysis::accessible::byte_mask;
+use crate::analysis::cfg::Node;
+use crate::analysis::reset;
+use crate::analysis::scan::{Kind, ObjectData, Scan};
+use crate::unit::Unit;
+use alloc::vec::Vec;
+use cranelift_codegen::ir::StackSlot;
+use cranelift_entity::EntityRef;
+
+/// The most nodes that are looked at one by one for a slot.
+const MOST_NODES: usize = 256;
+
+#[derive(Clone, Default)]
+struct Life {
+    /// The positions of its first and last op.
+    ops: Option<(usize, usize)>,
+    /// Whether some op may see contents from before the first op's block.
+    is_stale: bool,
+    /// The bytes that the first op's block has surely written so far.
+    written: u64,
+    is_tagged: bool,
+    /// Where the lives of an inlined slot begin.
+    births: smallvec::SmallVec<[usize; 1]>,
+}
+
+#[derive(Default)]
+pub(super) struct Lives {
+    lives: Vec<Life>,
+    /// For each node, the last that it can reach, and the number of headers up to it.
+    nodes: Vec<(Node, u32)>,
+    spans: Vec<(u32, u32, StackSlot)>,
+    stack: Vec<Node>,
+}
+
+impl Lives {
+    /// The slots that may share space, each with the start and end of its span, in order.
+    pub(super) fn compute(&mut self, unit: &mut Unit) -> &[(u32, u32, StackSlot)] {
+        unit.need_dominators();
+        self.survey_nodes(unit);
+        self.survey_ops(unit);
+        self.spans.clear();
+        let has_regions = unit.func.dfg.alias_regions.iter().next().is_some();
+        for slot in unit.func.sized_stack_slots.keys() {
+            let (data, life) =
+                (unit.scan.objects[Scan::slot_object(slot)], &self.lives[slot.index()]);
+            let is_barred = data.is_pinned
+                || data.is_compared
+                || life.is_tagged
+                || (has_regions && !data.is_private());
+            if data.is_named
+                && !is_barred
+                && !matches!(data.escape, Some((crate::remark::Obstacle::OutOfRange, _)))
+            {
+                let span = self.span(unit, slot, &data);
+                self.spans.extend(span.map(|(start, end)| (start as u32, end as u32, slot)));
+            }
+        }
+        self.spans.sort_unstable();
+        &self.spans
+    }
+
+    fn survey_nodes(&mut self, unit: &Unit) {
+        self.nodes.clear();
+        let mut headers = 0;
+        for node in unit.cfg.nodes() {
+            headers += u32::from(unit.cfg.is_header(node));
+            self.nodes.push((node, headers));
+        }
+        let mut end = unit.cfg.len();
+        while let Some(last) = end.checked_sub(1) {
+            // The nodes of a cycle all reach the same.
+            let cycle = unit.cfg.cycle_span(last);
+            let group = if cycle.is_empty() { last..end } else { cycle };
+            let successors = group.clone().flat_map(|it| unit.cfg.successors(it));
+            let reach = successors.map(|it| self.nodes[it].0).fold(last, Node::max);
+            end = group.start;
+            self.nodes[group].iter_mut().for_each(|it| it.0 = reach);
+        }
+    }
+
+    fn survey_ops(&mut self, unit: &Unit) {
+        reset(&mut self.lives, unit.func.sized_stack_slots.len(), Life::default());
+        let scan = &*unit.scan;
+        for (at, op) in scan.ops.iter().enumerate() {
+            let Some(slot) = scan.slot_of(op) else { continue };
+            let (life, hull) =
+                (&mut self.lives[slot.index()], scan.objects[Scan::slot_object(slot)].accessed);
+            let first = life.ops.map_or(at, |it| it.0);
+            let home = scan.ops[first].node();
+            life.ops = Some((first, at));
+            life.is_tagged |= op.region.is_some();
+            let start = op.origin.offset().map(|it| i64::from(it) - hull.start.min(it.into()));
+            let end = start.map(|it| it + i64::from(op.size));
+            let bytes = match (start, end) {
+                _ if op.kind == Kind::Reset => Some(u64::MAX),
+                (Some(start), Some(end @ ..64)) => Some(byte_mask(start as u32, end as u32)),
+                (Some(0), Some(end)) if op.is_writer() && end >= hull.end - hull.start => {
+                    Some(u64::MAX)
+                }
+                _ => None,
+            };
+            if op.is_reader() {
+                life.is_stale |= bytes.unwrap_or(u64::MAX) & !life.written != 0
+                    || !unit.dominators.dominates(home, op.node());
+            } else if op.node() == home && op.kind != Kind::Write {
+                life.written |= bytes.unwrap_or(0);
+            }
+            if op.kind == Kind::Reset && unit.around.lifetimes[&op.inst].begins {
+                life.births.push(at);
+            }
+        }
+    }
+
+    fn span(
+        &mut self,
+        unit: &mut Unit,
+        slot: StackSlot,
+        data: &ObjectData,
+    ) -> Option<(usize, usize)> {
+        let life = self.lives[slot.index()].clone();
+        let scan = &*unit.scan;
+        let mut ops =
+            life.ops.map(|(first, last)| (scan.ops_of(first).start, scan.ops_of(last).end));
+        if !life.births.is_empty() {
+            let last = self.last_node_alive(unit, slot, &life.births)?;
+            return ops.map(|(start, end)| (start, end.max(last)));
+        }
+        if !data.is_private() {
+            let last_op = life.ops.map_or(0, |it| scan.ops[it.1].node());
+            let start = ops.map_or(usize::MAX, |it| it.0).min(data.exposed_from as usize);
+            let nodes = scan.node_at(start)..=last_op.max(data.last_exposure as Node);
+            let reach = match nodes.clone().count() <= MOST_NODES && data.chosen.is_empty() {
+                true => nodes.map(|it| self.nodes[it].0).max(),
+                false => None,
+            };
+            ops = Some((start, scan.ops_in(reach.unwrap_or(unit.cfg.len() - 1)).end));
+        }
+        let (mut start, mut end) = ops?;
+        let Some((first, last)) = life.ops.map(|it| (scan.ops[it.0].node(), scan.ops[it.1].node()))
+        else {
+            return ops;
+        };
+        let is_fresh = data.is_private() && !life.is_stale;
+        let (early, late) = (unit.cfg.cycle_span(first), unit.cfg.cycle_span(last));
+        if !is_fresh && !early.is_empty() {
+            start = start.min(scan.ops_in(early.start).start);
+        }
+        if !late.is_empty() && (!is_fresh || self.nodes[first].1 != self.nodes[last].1) {
+            end = end.max(scan.ops_in(late.end - 1).end);
+        }
+        Some((start, end))
+    }
+
+    /// The end of the last block in which an inlined slot's life is still going on.
+    fn last_node_alive(
+        &mut self,
+        unit: &mut Unit,
+        slot: StackSlot,
+        births: &[usize],
+    ) -> Option<usize> {
+        let (scan, object) = (&*unit.scan, Some(Scan::slot_object(slot)));
+        let ends_life =
+            |at: usize| scan.ops[at].kind == Kind::Reset && scan.ops[at].origin.object() == object;
+        let (first, mut last) = (scan.ops[births[0]].node(), 0);
+        let mut points: Vec<(Node, usize)> =
+            births.iter().map(|&at| (scan.ops[at].node(), at + 1)).collect();
+        self.stack.clear();
+        while let Some((node, start)) = points.pop() {
+            let ops = start..scan.ops_in(node).end;
+            if !unit.gate.spend(ops.len() + self.stack.len() / 8) || self.stack.len() > MOST_NODES {
+                return None;
+            }
+            if ops.clone().any(ends_life) {
+                continue;
+            }
+            last = last.max(ops.end);
+            for next in unit.cfg.successors(node) {
+                if next <= first {
+                    return None;
+                } else if !self.stack.contains(&next) {
+                    self.stack.push(next);
+                    points.push((next, scan.ops_in(next).start));
+                }
+            }
+        }
+        Some(last)
+    }
+}

@@ -1,0 +1,115 @@
+//! Makes the frame smaller. Cranelift gives every slot its own space, even one that is never used.
+//!
+//! Unused slots get size zero, the others lose the bytes that are never accessed, and slots whose
+//! lives do not overlap become one. No slot changes its number, and pinned slots stay as they are.
+//!
+//! # Soundness
+//!
+//! Bytes are dropped only from a slot whose accesses we can all list, and whose address is never
+//! compared. Offsets keep their alignment. Two slots share space only if no path uses one between
+//! two uses of the other; a slot whose address has escaped counts as in use on every path from
+//! there on. Slots that are compared, or accessed under a region, are not shared.
+
+mod lives;
+mod trim;
+
+use crate::analysis::scan::Scan;
+use crate::rewrite::values::{before, offset_by, replace};
+use crate::rule::Rule;
+use crate::unit::Unit;
+use alloc::collections::{BTreeSet, BinaryHeap};
+use alloc::vec::Vec;
+use core::cmp::Reverse;
+use cranelift_codegen::ir::{InstBuilder, InstructionData, StackSlot};
+use cranelift_entity::EntityRef;
+
+#[derive(Default)]
+pub(crate) struct Scratch {
+    /// For each slot, where its byte zero now is.
+    moves: Vec<(StackSlot, i64)>,
+    lives: lives::Lives,
+}
+
+pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
+    scratch.moves.clear();
+    scratch.moves.extend(unit.func.sized_stack_slots.keys().map(|slot| (slot, 0)));
+    let mut used = 0;
+    for slot in unit.func.sized_stack_slots.keys() {
+        let data = &unit.scan.objects[Scan::slot_object(slot)];
+        if data.is_named || data.is_pinned {
+            used += 1;
+        } else if unit.func.sized_stack_slots[slot].size > 0 && unit.allow(Rule::RemoveSlot, slot) {
+            empty(unit, slot);
+        }
+    }
+    if used == 0 {
+        return;
+    }
+    trim::run(unit, &mut scratch.moves);
+    if used > 1 && !unit.is_fast() {
+        share(unit, scratch);
+    }
+    if scratch.moves.iter().enumerate().any(|(index, &it)| it != (StackSlot::new(index), 0)) {
+        readdress(unit, &scratch.moves);
+        unit.instructions_changed();
+    }
+}
+
+fn empty(unit: &mut Unit, slot: StackSlot) {
+    let data = &mut unit.func.sized_stack_slots[slot];
+    (data.size, data.align_shift) = (0, 0);
+}
+
+/// Takes the slots in the order that their lives begin, and gives each the free space that fits best.
+fn share(unit: &mut Unit, scratch: &mut Scratch) {
+    let mut busy = BinaryHeap::<Reverse<(u32, StackSlot)>>::new();
+    let mut free = BTreeSet::<(u32, StackSlot)>::new();
+    for &(start, end, slot) in scratch.lives.compute(unit) {
+        while let Some(&Reverse((_, host))) = busy.peek().filter(|it| it.0.0 <= start) {
+            free.insert((unit.func.sized_stack_slots[host].size, host));
+            busy.pop();
+        }
+        let guest = unit.func.sized_stack_slots[slot].clone();
+        let best = free.range((guest.size, StackSlot::new(0))..).next().or(free.last()).copied();
+        let mut host = slot;
+        if let Some(best) = best.filter(|_| unit.allow(Rule::ShareSlot, slot)) {
+            free.remove(&best);
+            host = best.1;
+            let data = &mut unit.func.sized_stack_slots[host];
+            (data.size, data.align_shift) =
+                (data.size.max(guest.size), data.align_shift.max(guest.align_shift));
+            scratch.moves[slot.index()].0 = host;
+            empty(unit, slot);
+        }
+        busy.push(Reverse((end, host)));
+    }
+}
+
+fn readdress(unit: &mut Unit, moves: &[(StackSlot, i64)]) {
+    for node in unit.cfg.nodes() {
+        let mut next = unit.func.layout.first_inst(unit.cfg.block(node));
+        while let Some(inst) = next {
+            next = unit.func.layout.next_inst(inst);
+            let InstructionData::StackAddr { stack_slot, offset, .. } = unit.func.dfg.insts[inst]
+            else {
+                continue;
+            };
+            let (slot, shift) = moves[stack_slot.index()];
+            if (slot, shift) == (stack_slot, 0) {
+                continue;
+            }
+            let (ty, offset) = (unit.func.dfg.ctrl_typevar(inst), i64::from(offset) + shift);
+            if (0..unit.func.sized_stack_slots[slot].size.into()).contains(&offset)
+                && offset <= i32::MAX.into()
+            {
+                unit.func.replace(inst).stack_addr(ty, slot, offset as i32);
+            } else {
+                // A `stack_addr` has to point inside its slot.
+                let at = &mut before(unit.func, inst);
+                let start = at.ins().stack_addr(ty, slot, 0);
+                let address = offset_by(at, start, offset);
+                replace(unit.func, inst, address);
+            }
+        }
+    }
+}

@@ -1,0 +1,11 @@
+//! The passes. None imports another; `pipeline` puts them in order.
+
+pub(crate) mod branches;
+pub(crate) mod dce;
+pub(crate) mod dse;
+pub(crate) mod expand;
+pub(crate) mod explain;
+pub(crate) mod forward;
+pub(crate) mod frame;
+pub(crate) mod sroa;
+pub(crate) mod upstream;

@@ -1,0 +1,52 @@
+//! Scalar replacement: cuts stack slots into pieces and keeps the pieces in SSA values.
+//!
+//! ```text
+//! store v1, ss0      store v2, ss0+8
+//! call memcpy(ss1, ss0, 16)              =>      v3 is v2
+//! v3 = load.i64 ss1+8
+//! ```
+//!
+//! Slots have no types, so the pieces come from the accesses. Bytes that a callee, a variable
+//! index or a choice of addresses may reach stay in memory, as do long stretches that are only
+//! copied.
+//!
+//! # Soundness
+//!
+//! A slot whose address does not escape is reached only by the ops that the scan lists, and
+//! nobody sees it after a trap or a return. Its accesses are all in range, so none can fault. A
+//! byte that only plain accesses, copies and fills touch therefore behaves as a variable. Where a
+//! copy or a `notrap` access to other memory is cut up, no trap or call lies between the pieces,
+//! and all its loads come before its stores. Bytes never written are arbitrary: loads get zeros
+//! or a neighbour's bytes, and copies skip them.
+
+mod choices;
+mod plan;
+mod promote;
+
+use crate::unit::Unit;
+
+/// Each round follows pointers through one more level of slots.
+const ROUNDS: usize = 12;
+
+#[derive(Default)]
+pub(crate) struct Scratch {
+    plan: plan::Plan,
+    promoter: promote::Scratch,
+}
+
+pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
+    for _ in 0..ROUNDS {
+        unit.need_scan();
+        if unit.scan.census.slot_addresses == 0 {
+            return;
+        }
+        if choices::run(unit) {
+            continue;
+        }
+        if !scratch.plan.compute(unit)
+            || !promote::run(unit, &mut scratch.plan, &mut scratch.promoter)
+        {
+            return;
+        }
+    }
+}

@@ -1,0 +1,447 @@
+//! Carries out a plan: one walk over the ops, in which each piece is a variable.
+
+use super::plan::{NO_PIECE, Piece, Plan, Use};
+use crate::Map;
+use crate::analysis::cfg::{Cfg, Node};
+use crate::analysis::dominators::Dominators;
+use crate::analysis::reset;
+use crate::analysis::scan::{Kind, ObjectKind, Op, Scan};
+use crate::model::access::Access;
+use crate::model::bytes::{Bytes, Part, Parts, clip};
+use crate::remark::Obstacle;
+use crate::rewrite::assemble::{assemble, loaded};
+use crate::rewrite::ssa::{Join, Reaching, Ssa, Variable};
+use crate::rewrite::transfer::{Memory, Transfer};
+use crate::rewrite::values::{before, remove, replace};
+use crate::rule::Rule;
+use crate::unit::Unit;
+use alloc::vec::Vec;
+use core::ops::Range;
+use cranelift_codegen::ir::{Function, Inst};
+
+/// Parameters are numbered in 16 bits, and Cranelift's time grows with their square.
+const MOST_JOINS_PER_BLOCK: u16 = 2048;
+
+/// What is known about one piece.
+#[derive(Clone, Default)]
+struct State {
+    /// The node of its latest assignment, and the bytes assigned.
+    latest: Option<(u32, Bytes)>,
+    /// The node of its first access, if that is an assignment that dominates all the others.
+    scope: Option<u32>,
+    is_seen: bool,
+    /// Its SSA variable, which it needs only if some block reads what another wrote.
+    variable: Option<Variable>,
+}
+
+#[derive(Default)]
+pub(super) struct Scratch {
+    states: Vec<State>,
+    /// Each piece with each node that assigns it.
+    assignments: Vec<(u32, u32)>,
+    joins: Vec<u16>,
+    ssa: Ssa<Bytes, usize>,
+    /// The bytes of each removed load that only feeds a store, by the store's position.
+    in_flight: Map<u32, Parts>,
+}
+
+/// Says whether a promoted slot held the address of another, which may now be promotable.
+pub(super) fn run(unit: &mut Unit, plan: &mut Plan, scratch: &mut Scratch) -> bool {
+    unit.need_dominators();
+    find_assignments(unit, plan, scratch);
+    if !choose_slots(unit, plan, scratch) {
+        return false;
+    }
+    let Unit { func, cfg, dominators, scan, placeholders, .. } = unit;
+    let mut promoter =
+        Promoter { func, cfg, dominators, scan, plan, scratch, node: 0, held_address: false };
+    plan.uses.iter().for_each(|it| promoter.rewrite(it));
+    let held_address = promoter.held_address;
+
+    let Scratch { states, ssa, .. } = scratch;
+    ssa.fill(func, cfg, |ssa, func, param, from, branch| {
+        let Piece { len, shift, .. } = plan.pieces[param.tag];
+        let variable = states[param.tag].variable.as_ref().expect("a joined piece has a variable");
+        let bytes = match ssa.reaching(dominators, variable, from) {
+            Reaching::Assigned(Bytes::Undefined) | Reaching::Undefined => {
+                return placeholders.of_type(func, param.ty);
+            }
+            Reaching::Assigned(bytes) => bytes,
+            Reaching::Joined(join) => {
+                Bytes::Of { value: ssa.param(func, cfg, join, param.ty, param.tag), from: shift }
+            }
+        };
+        assemble(&mut before(func, branch), param.ty, &[Part { at: shift, len, bytes }])
+    });
+    unit.instructions_changed();
+    held_address
+}
+
+fn bytes_of(plan: &Plan, op: &Op, start: Option<u32>) -> Range<u32> {
+    match (op.kind, op.origin.object(), start) {
+        (Kind::Reset, Some(object), _) => plan.bytes_of(object),
+        (.., Some(start)) => start..start + op.size,
+        _ => 0..0,
+    }
+}
+
+fn find_assignments(unit: &Unit, plan: &Plan, scratch: &mut Scratch) {
+    reset(&mut scratch.states, plan.pieces.len(), State::default());
+    scratch.assignments.clear();
+    for it in &plan.uses {
+        let op = &unit.scan.ops[it.at as usize];
+        let (node, bytes) = (op.node() as u32, bytes_of(plan, op, it.start));
+        for index in plan.pieces_in(bytes.clone()) {
+            let (piece, state) = (&plan.pieces[index], &mut scratch.states[index]);
+            let reads = op.is_reader() || piece.start < bytes.start || piece.end() > bytes.end;
+            let is_assigned_here = state.latest.is_some_and(|it| it.0 == node);
+            if !core::mem::replace(&mut state.is_seen, true) {
+                state.scope = (!reads).then_some(node);
+            }
+            if reads && !is_assigned_here {
+                state.variable = Some(Variable::default());
+                state.scope =
+                    state.scope.filter(|&it| unit.dominators.dominates(it as Node, op.node()));
+            }
+            if op.is_writer() && !is_assigned_here {
+                state.latest = Some((node, Bytes::Undefined));
+                scratch.assignments.push((index as u32, node));
+            }
+        }
+    }
+    scratch.assignments.retain(|it| scratch.states[it.0 as usize].variable.is_some());
+    scratch.assignments.sort_unstable();
+    scratch.states.iter_mut().for_each(|it| it.latest = None);
+}
+
+/// Declares each slot's variables, and withdraws the slots that cannot be afforded.
+fn choose_slots(unit: &mut Unit, plan: &mut Plan, scratch: &mut Scratch) -> bool {
+    scratch.ssa.reset(unit.cfg);
+    reset(&mut scratch.joins, unit.cfg.len(), 0);
+    let (mut first, mut assigned, mut any) = (0, 0, false);
+    while let Some(&Piece { object, .. }) = plan.pieces.get(first) {
+        let pieces =
+            first..first + plan.pieces[first..].iter().take_while(|it| it.object == object).count();
+        let mut is_affordable = true;
+        for piece in pieces.clone() {
+            let rest = scratch.assignments[assigned..].iter();
+            let own = assigned..assigned + rest.take_while(|it| it.0 as usize == piece).count();
+            assigned = own.end;
+            is_affordable = is_affordable && declare(unit, scratch, piece, own);
+        }
+        let slot = unit.scan.objects[object].slot().expect("only slots have pieces");
+        let promoted: u32 = plan.pieces[pieces.clone()].iter().map(|it| it.len).sum();
+        let is_whole = promoted as usize == plan.bytes_of(object).len()
+            && !unit.scan.objects[object].is_indexed;
+        let is_used = scratch.states[pieces.clone()].iter().any(|it| it.is_seen);
+        if !is_affordable {
+            unit.gate.blocked(slot, Obstacle::TooFar, None);
+        }
+        if is_affordable
+            && is_used
+            && unit.allow(if is_whole { Rule::PromoteSlot } else { Rule::SplitSlot }, slot)
+        {
+            any = true;
+        } else {
+            plan.withdraw(object);
+        }
+        first = pieces.end;
+    }
+    any
+}
+
+fn declare(
+    unit: &mut Unit,
+    scratch: &mut Scratch,
+    piece: usize,
+    assignments: Range<usize>,
+) -> bool {
+    let state = &mut scratch.states[piece];
+    if state.variable.is_none() {
+        return true;
+    }
+    let has_joins = assignments.len() > usize::from(state.scope.is_some());
+    if !unit.gate.spend(1) || (has_joins && !unit.need_frontiers()) {
+        return false;
+    }
+    let nodes = scratch.assignments[assignments].iter().map(|it| it.1 as Node);
+    let (frontiers, size) = (has_joins.then_some(&*unit.frontiers), scratch.ssa.size());
+    let scope = state.scope.map(|it| it as Node);
+    state.variable = Some(scratch.ssa.declare(unit.dominators, frontiers, nodes, scope));
+    let mut fits = unit.gate.spend(4 * (scratch.ssa.size() - size));
+    for node in scratch.ssa.joins_since(size) {
+        scratch.joins[node] = scratch.joins[node].saturating_add(1);
+        fits &= scratch.joins[node] <= MOST_JOINS_PER_BLOCK;
+        fits &= unit.gate.spend(unit.cfg.predecessors(node).len() / 4);
+    }
+    fits
+}
+
+/// One end of a load, store, copy or fill: partly pieces, partly memory.
+#[derive(Clone, Copy)]
+struct End {
+    /// The index of its first byte in the plan, if any of it is promoted.
+    start: Option<u32>,
+    memory: Memory,
+}
+
+struct Promoter<'a> {
+    func: &'a mut Function,
+    cfg: &'a Cfg,
+    dominators: &'a Dominators,
+    scan: &'a Scan,
+    plan: &'a Plan,
+    scratch: &'a mut Scratch,
+    node: Node,
+    held_address: bool,
+}
+
+impl Promoter<'_> {
+    fn rewrite(&mut self, it: &Use) {
+        let op = &self.scan.ops[it.at as usize];
+        let partner = it.partner.map(|at| &self.scan.ops[at as usize]);
+        self.node = op.node();
+        match (op.kind, partner) {
+            (Kind::Load, Some(store)) => self.load_for_store(op, store, it.partner),
+            (Kind::Load, None) => self.load(op),
+            (Kind::Store, _) => self.store(op, it.at),
+            (Kind::CopyTo, Some(source)) => self.transfer(op, Some(source)),
+            (Kind::Fill, _) => self.transfer(op, None),
+            (Kind::Reset, _) => {
+                for piece in self.plan.pieces_in(bytes_of(self.plan, op, None)) {
+                    self.assign(piece, Bytes::Undefined);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn end(&self, op: &Op) -> End {
+        let is_promoted = |&start: &u32| {
+            self.plan.piece_at[start as usize..][..op.size as usize]
+                .iter()
+                .any(|&it| it != NO_PIECE)
+        };
+        let mut memory = Memory::of_transfer(op.address(), op.size);
+        if let Some(access) = Access::decode(&self.func.dfg, op.inst) {
+            (memory.offset, memory.flags) = (access.offset.into(), access.flags.plain());
+        }
+        End { start: self.plan.start_of(op).filter(is_promoted), memory }
+    }
+
+    /// The piece at an offset in one end, if any, and the offset at which that changes.
+    fn segment(&self, end: &End, offset: u32) -> (Option<usize>, u32) {
+        let Some(start) = end.start else { return (None, end.memory.size) };
+        let (piece, until) = self.plan.segment(start + offset, start + end.memory.size);
+        (piece, until - start)
+    }
+
+    fn load(&mut self, op: &Op) {
+        let source = self.end(op);
+        if source.start.is_some() {
+            let access = Access::of(&self.func.dfg, op.inst);
+            let parts = self.read(op.inst, &source, &End { start: None, ..source }, true);
+            let value = loaded(&mut before(self.func, op.inst), &access, &parts);
+            replace(self.func, op.inst, value);
+        }
+    }
+
+    /// The bytes go to the store as they are, without being joined and cut again.
+    fn load_for_store(&mut self, op: &Op, store: &Op, position: Option<u32>) {
+        let (source, target) = (self.end(op), self.end(store));
+        let (piece, until) = self.segment(&target, 0);
+        let ty = piece.and_then(|it| self.plan.pieces[it].ty);
+        let is_retyped = ty.is_some_and(|it| it != self.func.dfg.value_type(op.value()));
+        if source.start.is_some() || until < op.size || is_retyped {
+            let parts = self.read(op.inst, &source, &target, true);
+            self.scratch.in_flight.extend(position.map(|at| (at, parts)));
+            remove(self.func, op.inst);
+        }
+    }
+
+    fn store(&mut self, op: &Op, at: u32) {
+        let target = self.end(op);
+        let parts = match self.scratch.in_flight.remove(&at) {
+            Some(parts) => parts,
+            None if target.start.is_none() => return,
+            None => {
+                let origin = self.scan.origin(op.value()).object();
+                let kind = origin.map(|it| self.scan.objects[it].kind);
+                self.held_address |=
+                    matches!(kind, Some(ObjectKind::Slot(_) | ObjectKind::Choice { .. }));
+                Parts::from_slice(&[Part::whole(op.size, Bytes::of(&self.func.dfg, op.value()))])
+            }
+        };
+        self.write(op.inst, &target, &parts, 0..op.size);
+        remove(self.func, op.inst);
+    }
+
+    /// What is in memory at both ends is left to the call, which may also pass over some pieces.
+    fn transfer(&mut self, op: &Op, source: Option<&Op>) {
+        let target = self.end(op);
+        let source = source.map(|it| self.end(it));
+        if target.start.or(source.and_then(|it| it.start)).is_none() {
+            return;
+        }
+        let call = Transfer::of(self.func, op.inst);
+        let parts = match &source {
+            Some(source) => self.read(op.inst, source, &target, false),
+            None => Parts::from_slice(&[Part::whole(
+                op.size,
+                Bytes::filled_with(&self.func.dfg, call.from),
+            )]),
+        };
+        let next = self.func.layout.next_inst(op.inst).expect("a terminator follows");
+        let (mut offset, mut left) = (0, None::<Range<u32>>);
+        while offset < op.size {
+            let (to, mut until) = self.segment(&target, offset);
+            let mut from = None;
+            // Take in a whole run of the source's pieces, so that they can be stored together.
+            if let (None, Some(source)) = (to, &source) {
+                let limit = until;
+                (from, until) = self.segment(source, offset);
+                while from.is_some() && until < limit && self.segment(source, until).0.is_some() {
+                    until = self.segment(source, until).1;
+                }
+                until = until.min(limit);
+            }
+            if to.or(from).is_some() {
+                self.write_as(next, op.inst, &target, &parts, offset..until);
+            } else {
+                left = Some(left.map_or(offset, |it| it.start)..until);
+            }
+            offset = until;
+        }
+        match left {
+            Some(left) => call.trim(self.func, source.is_none(), left.start, left.end),
+            None => call.remove(self.func),
+        }
+    }
+
+    /// The bytes of `source`. Those in memory are loaded in the target's pieces, and elsewhere
+    /// only if `all`.
+    fn read(&mut self, inst: Inst, source: &End, target: &End, all: bool) -> Parts {
+        let (mut parts, mut at) = (Parts::new(), 0);
+        while at < source.memory.size {
+            let (piece, mut until) = self.segment(source, at);
+            if let (Some(piece), Some(start)) = (piece, source.start) {
+                let bytes = self.current(piece).skip(start + at - self.plan.pieces[piece].start);
+                parts.push(Part { at, len: until - at, bytes });
+            } else {
+                let (into, ends) = self.segment(target, at);
+                until = until.min(ends);
+                if all || into.is_some() {
+                    let ty = into.and_then(|it| self.plan.pieces[it].ty);
+                    source.memory.read(
+                        &mut before(self.func, inst),
+                        at,
+                        until - at,
+                        ty,
+                        &mut parts,
+                    );
+                }
+            }
+            at = until;
+        }
+        parts
+    }
+
+    fn write(&mut self, inst: Inst, target: &End, parts: &[Part], offsets: Range<u32>) {
+        self.write_as(inst, inst, target, parts, offsets);
+    }
+
+    fn write_as(
+        &mut self,
+        next: Inst,
+        original: Inst,
+        target: &End,
+        parts: &[Part],
+        offsets: Range<u32>,
+    ) {
+        let mut at = offsets.start;
+        while at < offsets.end {
+            let (piece, until) = self.segment(target, at);
+            let until = until.min(offsets.end);
+            if let (Some(piece), Some(start)) = (piece, target.start) {
+                let inside = start + at - self.plan.pieces[piece].start;
+                self.update(next, piece, inside..inside + until - at, clip(parts, at, until));
+            } else {
+                let cursor = &mut crate::rewrite::values::before_as(self.func, next, original);
+                target.memory.write(cursor, parts, at, until);
+            }
+            at = until;
+        }
+    }
+
+    /// Gives some bytes of a piece new contents.
+    fn update(&mut self, next: Inst, index: usize, bytes: Range<u32>, mut parts: Parts) {
+        let piece = self.plan.pieces[index];
+        if bytes.len() < piece.len as usize {
+            let old = self.current(index);
+            parts.iter_mut().for_each(|it| it.at += bytes.start);
+            parts.insert(0, Part::whole(bytes.start, old));
+            parts.push(Part {
+                at: bytes.end,
+                len: piece.len - bytes.end,
+                bytes: old.skip(bytes.end),
+            });
+            parts.retain(|it| it.len > 0);
+            parts = clip(&parts, 0, piece.len);
+        }
+        let bytes = match parts[..] {
+            [] => Bytes::Undefined,
+            [Part { at: 0, len, bytes }] if len == piece.len => bytes,
+            _ => {
+                parts.iter_mut().for_each(|it| it.at += piece.shift);
+                let value = assemble(&mut before(self.func, next), piece.carrier(), &parts);
+                Bytes::of(&self.func.dfg, value).skip(piece.shift)
+            }
+        };
+        self.assign(index, bytes);
+    }
+
+    fn assign(&mut self, piece: usize, bytes: Bytes) {
+        let state = &mut self.scratch.states[piece];
+        state.latest = Some((self.node as u32, bytes));
+        if let Some(variable) = &state.variable {
+            self.scratch.ssa.assign(self.dominators, variable, self.node, bytes);
+        }
+    }
+
+    fn current(&mut self, piece: usize) -> Bytes {
+        let state = &self.scratch.states[piece];
+        let variable = match (state.latest, &state.variable) {
+            (Some((node, bytes)), _) if node as Node == self.node => return bytes,
+            (_, variable) => variable.as_ref().expect("a piece that is read first has a variable"),
+        };
+        match self.scratch.ssa.reaching(self.dominators, variable, self.node) {
+            Reaching::Assigned(bytes) => bytes,
+            Reaching::Undefined => Bytes::Undefined,
+            Reaching::Joined(join) => {
+                let ty = self.join_type(piece, variable, join);
+                let value = self.scratch.ssa.param(self.func, self.cfg, join, ty, piece);
+                Bytes::Of { value, from: self.plan.pieces[piece].shift }
+            }
+        }
+    }
+
+    /// A piece that is only ever copied takes the type of what first arrives.
+    fn join_type(
+        &self,
+        index: usize,
+        variable: &Variable,
+        join: Join,
+    ) -> cranelift_codegen::ir::Type {
+        let (piece, ssa) = (&self.plan.pieces[index], &self.scratch.ssa);
+        let arriving = || {
+            let from = self.cfg.predecessors(ssa.node_of(join))[0].from();
+            let value = match ssa.reaching(self.dominators, variable, from) {
+                Reaching::Assigned(Bytes::Of { value, from: 0 }) => value,
+                Reaching::Joined(earlier) => ssa.existing_param(earlier)?,
+                _ => return None,
+            };
+            Some(self.func.dfg.value_type(value)).filter(|it| it.bytes() == piece.len)
+        };
+        piece.ty.or_else(arriving).unwrap_or(piece.carrier())
+    }
+}

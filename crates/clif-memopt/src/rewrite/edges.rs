@@ -1,0 +1,151 @@
+//! Edits to edges and block parameters.
+
+use super::values::{alias, before};
+use crate::analysis::cfg::{Cfg, Edge, Node, destinations};
+use alloc::vec::Vec;
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::ir::{
+    Block, BlockArg, BlockCall, DataFlowGraph, Function, Inst, InstBuilder, InstructionData,
+    JumpTableData, Opcode, Value, ValueListPool,
+};
+use smallvec::SmallVec;
+
+type Args = SmallVec<[BlockArg; 8]>;
+
+fn call_mut(dfg: &mut DataFlowGraph, edge: Edge) -> (&mut BlockCall, &mut ValueListPool) {
+    let calls = dfg.insts[edge.branch]
+        .branch_destination_mut(&mut dfg.jump_tables, &mut dfg.exception_tables);
+    (&mut calls[edge.index as usize], &mut dfg.value_lists)
+}
+
+pub(crate) fn append_arg(func: &mut Function, edge: Edge, value: Value) {
+    let (call, pool) = call_mut(&mut func.dfg, edge);
+    call.append_argument(value, pool);
+}
+
+/// Sends an edge, with the same arguments, to another block.
+pub(crate) fn retarget(func: &mut Function, edge: Edge, block: Block) {
+    let (call, pool) = call_mut(&mut func.dfg, edge);
+    call.set_block(block, pool);
+}
+
+/// Turns a branch into a jump to one of its destinations.
+pub(crate) fn fold_branch(func: &mut Function, branch: Inst, destination: usize) {
+    let destination = destinations(&func.dfg, branch)[destination];
+    func.dfg.insts[branch] = InstructionData::Jump { opcode: Opcode::Jump, destination };
+}
+
+/// A new, empty block that is laid out after `beside`.
+pub(crate) fn new_block(func: &mut Function, beside: Block, is_cold: bool) -> Block {
+    let block = func.dfg.make_block();
+    func.layout.insert_block_after(block, beside);
+    if is_cold {
+        func.layout.set_cold(block);
+    }
+    block
+}
+
+/// Returns an instruction before which code runs on edge `which` into `node` and nowhere else,
+/// splitting the edge if need be. The graph stays usable for adding arguments.
+pub(crate) fn point_on_edge(func: &mut Function, cfg: &mut Cfg, node: Node, which: usize) -> Inst {
+    let edge = cfg.predecessors(node)[which];
+    if func.dfg.insts[edge.branch].opcode() == Opcode::Jump {
+        return edge.branch;
+    }
+    let (source, target) = (cfg.block(edge.from()), cfg.block(node));
+    let block = new_block(func, source, func.layout.is_cold(source) || func.layout.is_cold(target));
+    // A `try_call`'s results exist only as arguments, so the new block must pass them on.
+    let mut onward: Args = edge.call(&func.dfg).args(&func.dfg.value_lists).collect();
+    let mut special = Args::new();
+    for (index, arg) in onward.iter_mut().enumerate().filter(|it| it.1.as_value().is_none()) {
+        let ty = func.dfg.value_type(func.dfg.block_params(target)[index]);
+        special.push(core::mem::replace(arg, func.dfg.append_block_param(block, ty).into()));
+    }
+    let (call, pool) = call_mut(&mut func.dfg, edge);
+    *call = BlockCall::new(block, special, pool);
+    let jump = before(func, edge.branch).at_bottom(block).ins().jump(target, &onward);
+    cfg.note_split(node, which, block, jump);
+    jump
+}
+
+/// What becomes of a block parameter.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Fate {
+    Keep,
+    /// Nothing uses it.
+    Drop,
+    Become(Value),
+}
+
+/// Gives each of a node's parameters its fate.
+pub(crate) fn prune_params(func: &mut Function, cfg: &Cfg, node: Node, fates: &[Fate]) {
+    let block = cfg.block(node);
+    for &edge in cfg.predecessors(node) {
+        let (call, pool) = call_mut(&mut func.dfg, edge);
+        let kept = call.args(pool).zip(fates).filter(|it| *it.1 == Fate::Keep);
+        let kept: Args = kept.map(|it| it.0).collect();
+        call.clear(pool);
+        call.extend(kept, pool);
+    }
+    let params = SmallVec::<[Value; 8]>::from_slice(func.dfg.block_params(block));
+    func.dfg.detach_block_params(block).clear(&mut func.dfg.value_lists);
+    for (&param, &fate) in params.iter().zip(fates) {
+        match fate {
+            Fate::Keep => func.dfg.attach_block_param(block, param),
+            Fate::Become(value) => alias(func, param, value),
+            Fate::Drop => {}
+        }
+    }
+}
+
+/// Appends a block without parameters to the one whose `jump` is the only way into it.
+pub(crate) fn merge_into(func: &mut Function, jump: Inst, block: Block) {
+    let into = func.layout.inst_block(jump).expect("the jump is in the layout");
+    if func.layout.is_cold(block) && func.layout.entry_block() != Some(into) {
+        func.layout.set_cold(into);
+    }
+    func.layout.remove_inst(jump);
+    while let Some(inst) = func.layout.first_inst(block) {
+        func.layout.remove_inst(inst);
+        func.layout.append_inst(inst, into);
+    }
+    func.layout.remove_block(block);
+}
+
+/// Removes the blocks that the graph does not reach, since they may use values that passes delete.
+pub(crate) fn remove_unreachable(func: &mut Function, cfg: &Cfg) {
+    let mut cursor = FuncCursor::new(func);
+    while let Some(block) = cursor.next_block() {
+        if cfg.node(block).is_none() {
+            cursor.prev_block();
+            while let Some(inst) = cursor.func.layout.first_inst(block) {
+                cursor.func.layout.remove_inst(inst);
+            }
+            cursor.func.layout.remove_block(block);
+        }
+    }
+}
+
+/// Gives every edge a list of arguments of its own. A frontend may reuse one, or a whole table.
+pub(crate) fn unshare(func: &mut Function, cfg: &Cfg) {
+    let dfg = &mut func.dfg;
+    for node in cfg.nodes() {
+        let pool = &mut dfg.value_lists;
+        match &mut dfg.insts[cfg.terminator(node)] {
+            InstructionData::Brif { blocks: [yes, no], .. } if yes == no => {
+                *no = no.deep_clone(pool);
+            }
+            InstructionData::BranchTable { table, .. } => {
+                let calls = dfg.jump_tables[*table].all_branches().iter();
+                let calls: Vec<_> = calls.map(|call| call.deep_clone(pool)).collect();
+                *table = dfg.jump_tables.push(JumpTableData::new(calls[0], &calls[1..]));
+            }
+            InstructionData::TryCall { exception, .. }
+            | InstructionData::TryCallIndirect { exception, .. } => {
+                let copy = dfg.exception_tables[*exception].deep_clone(pool);
+                *exception = dfg.exception_tables.push(copy);
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! The edits that passes are made of. Each keeps source locations and value labels.
+
+pub(crate) mod assemble;
+pub(crate) mod edges;
+pub(crate) mod ssa;
+pub(crate) mod transfer;
+pub(crate) mod values;

@@ -1,0 +1,140 @@
+//! Replacing, removing and recomputing values.
+
+use crate::model::access::Flags;
+use crate::model::effect::Effect;
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::ir::types::I64;
+use cranelift_codegen::ir::{
+    Function, Inst, InstBuilder, InstructionData, Opcode, Value, ValueDef, ValueLabelAssignments,
+};
+
+/// A cursor that inserts before `inst`, with its source location.
+pub(crate) fn before(func: &mut Function, inst: Inst) -> FuncCursor<'_> {
+    before_as(func, inst, inst)
+}
+
+/// A cursor that inserts before `inst`, with the source location of `original`.
+pub(crate) fn before_as(func: &mut Function, inst: Inst, original: Inst) -> FuncCursor<'_> {
+    let srcloc = func.srcloc(original);
+    FuncCursor::new(func).at_inst(inst).with_srcloc(srcloc)
+}
+
+/// A cursor that inserts after `inst`, which is not a terminator, with its source location.
+pub(crate) fn after(func: &mut Function, inst: Inst) -> FuncCursor<'_> {
+    let next = func.layout.next_inst(inst).expect("a terminator follows");
+    before_as(func, next, inst)
+}
+
+/// Makes a value that has lost its definition another name for `new`.
+pub(crate) fn alias(func: &mut Function, old: Value, new: Value) {
+    let new = func.dfg.resolve_aliases(new);
+    // Cranelift drops the labels of aliases.
+    if let Some(labels) = &mut func.dfg.values_labels
+        && let Some(moved) = labels.remove(&old)
+    {
+        match (labels.get_mut(&new), moved) {
+            (Some(ValueLabelAssignments::Starts(starts)), ValueLabelAssignments::Starts(more)) => {
+                starts.extend(more);
+            }
+            (_, ValueLabelAssignments::Alias { value, .. }) if value == new => {}
+            (None, moved) => _ = labels.insert(new, moved),
+            (Some(_), _) => {}
+        }
+    }
+    func.dfg.change_to_alias(old, new);
+}
+
+/// Removes an instruction. Its result, if it has one, becomes `value`.
+pub(crate) fn replace(func: &mut Function, inst: Inst, value: Value) {
+    if let Some(&result) = func.dfg.inst_results(inst).first() {
+        func.dfg.clear_results(inst);
+        alias(func, result, value);
+    }
+    remove(func, inst);
+}
+
+/// Removes an instruction whose results are unused.
+pub(crate) fn remove(func: &mut Function, inst: Inst) {
+    func.layout.remove_inst(inst);
+}
+
+/// Inserts a copy of an instruction that is not a branch through a table.
+pub(crate) fn duplicate(at: &mut FuncCursor, inst: Inst) -> Inst {
+    let copy = at.func.dfg.clone_inst(inst);
+    at.insert_inst(copy);
+    let srcloc = at.func.srcloc(inst);
+    if !srcloc.is_default() {
+        at.func.set_srcloc(copy, srcloc);
+    }
+    copy
+}
+
+/// `address + offset`.
+pub(crate) fn offset_by(at: &mut FuncCursor, address: Value, offset: i64) -> Value {
+    if offset == 0 {
+        return address;
+    }
+    let offset = at.ins().iconst(I64, offset);
+    at.ins().iadd(address, offset)
+}
+
+/// `address + offset` as the operands of an access, with room for the upper half of an `i128`.
+pub(crate) fn addressing(at: &mut FuncCursor, address: Value, offset: i64) -> (Value, i32) {
+    match i32::try_from(offset).ok().filter(|it| it.checked_add(16).is_some()) {
+        Some(offset) => (address, offset),
+        None => (offset_by(at, address, offset), 0),
+    }
+}
+
+/// How many instructions are repeated to have a value somewhere else.
+const MOST_REPEATED: u32 = 16;
+
+fn repeatable(func: &Function, value: Value) -> Option<Inst> {
+    let ValueDef::Result(inst, 0) = func.dfg.value_def(value) else { return None };
+    let is_pure = match func.dfg.insts[inst] {
+        InstructionData::Load { opcode, flags, .. } => {
+            opcode == Opcode::Load && Flags::of(&func.dfg, flags).is_pure()
+        }
+        ref data => Effect::of(data.opcode()) == Effect::Pure,
+    };
+    is_pure.then_some(inst)
+}
+
+/// Whether a few pure instructions can compute `value` from those that are available.
+pub(crate) fn can_recompute(
+    func: &Function,
+    value: Value,
+    is_available: &impl Fn(&Function, Value) -> bool,
+) -> bool {
+    let mut pending = smallvec::SmallVec::<[Value; 8]>::from_slice(&[value]);
+    let mut repeated = 0;
+    while let Some(value) = pending.pop() {
+        if !is_available(func, value) {
+            repeated += 1;
+            let Some(inst) = repeatable(func, value).filter(|_| repeated <= MOST_REPEATED) else {
+                return false;
+            };
+            pending.extend_from_slice(func.dfg.inst_args(inst));
+        }
+    }
+    true
+}
+
+/// Computes a value for which [`can_recompute`] holds.
+pub(crate) fn recompute(
+    at: &mut FuncCursor,
+    value: Value,
+    is_available: &impl Fn(&Function, Value) -> bool,
+) -> Value {
+    if is_available(at.func, value) {
+        return value;
+    }
+    let inst = repeatable(at.func, value).expect("checked by `can_recompute`");
+    let mut args = smallvec::SmallVec::<[Value; 3]>::from_slice(at.func.dfg.inst_args(inst));
+    for arg in &mut args {
+        *arg = recompute(at, *arg, is_available);
+    }
+    let copy = duplicate(at, inst);
+    at.func.dfg.inst_args_mut(copy).copy_from_slice(&args);
+    at.func.dfg.first_result(copy)
+}

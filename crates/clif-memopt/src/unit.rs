@@ -1,0 +1,234 @@
+//! One function on its way through the passes, with the analyses that they share.
+
+use crate::analysis::address::Base;
+use crate::analysis::alias::Place;
+use crate::analysis::cfg::Cfg;
+use crate::analysis::dominators::{Dominators, Frontiers};
+use crate::analysis::loops::Loops;
+use crate::analysis::polls::Polls;
+use crate::analysis::scan::{Kind, Scan, Surroundings};
+use crate::config::{Config, Level};
+use crate::gate::Gate;
+use crate::model::target::Target;
+use crate::remark::Obstacle;
+use crate::rewrite::assemble::assemble;
+use crate::rewrite::edges::remove_unreachable;
+use crate::rule::Rule;
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::ir::entities::AnyEntity;
+use cranelift_codegen::ir::{Function, Type, Value};
+use smallvec::SmallVec;
+
+/// The analyses' tables, which are kept from one function to the next.
+#[derive(Default)]
+pub(crate) struct Analyses {
+    cfg: Cfg,
+    dominators: Dominators,
+    frontiers: Frontiers,
+    loops: Loops,
+    polls: Polls,
+    scan: Scan,
+}
+
+/// Which analyses describe the function as it is now.
+#[derive(Default)]
+struct Fresh {
+    cfg: bool,
+    dominators: bool,
+    frontiers: Option<bool>,
+    loops: bool,
+    scan: bool,
+    places: bool,
+    polls: bool,
+}
+
+/// An analysis may be read only after the `need_` method for it.
+pub(crate) struct Unit<'a> {
+    pub(crate) func: &'a mut Function,
+    pub(crate) config: &'a Config,
+    pub(crate) target: Target,
+    pub(crate) around: Surroundings<'a>,
+    pub(crate) gate: Gate,
+    pub(crate) cfg: &'a mut Cfg,
+    pub(crate) dominators: &'a mut Dominators,
+    pub(crate) frontiers: &'a mut Frontiers,
+    pub(crate) loops: &'a mut Loops,
+    pub(crate) polls: &'a mut Polls,
+    pub(crate) scan: &'a mut Scan,
+    pub(crate) placeholders: Placeholders,
+    fresh: Fresh,
+}
+
+impl<'a> Unit<'a> {
+    pub(crate) fn new(
+        func: &'a mut Function,
+        config: &'a Config,
+        target: Target,
+        around: Surroundings<'a>,
+        gate: Gate,
+        analyses: &'a mut Analyses,
+    ) -> Self {
+        let Analyses { cfg, dominators, frontiers, loops, polls, scan } = analyses;
+        let (placeholders, fresh) = Default::default();
+        Self {
+            func,
+            config,
+            target,
+            around,
+            gate,
+            cfg,
+            dominators,
+            frontiers,
+            loops,
+            polls,
+            scan,
+            placeholders,
+            fresh,
+        }
+    }
+
+    /// Whether work must stay within single blocks.
+    pub(crate) fn is_fast(&self) -> bool {
+        self.config.level == Level::Fast
+    }
+
+    /// Asks whether one complete rewrite may be made, and counts it if so.
+    pub(crate) fn allow(&mut self, rule: Rule, subject: impl Into<AnyEntity>) -> bool {
+        self.gate.allow(self.func, rule, subject)
+    }
+
+    /// Call this after adding, removing or changing instructions.
+    pub(crate) fn instructions_changed(&mut self) {
+        (self.fresh.scan, self.fresh.places, self.fresh.polls) = (false, false, false);
+    }
+
+    /// Call this after adding or removing blocks or edges.
+    pub(crate) fn graph_changed(&mut self) {
+        self.fresh = Fresh::default();
+    }
+
+    pub(crate) fn need_cfg(&mut self) {
+        if !core::mem::replace(&mut self.fresh.cfg, true) {
+            self.cfg.compute(self.func);
+        }
+    }
+
+    /// Brings the graph up to date after edges were removed, and drops what it no longer reaches.
+    pub(crate) fn prune_graph(&mut self) {
+        self.graph_changed();
+        self.need_cfg();
+        remove_unreachable(self.func, self.cfg);
+    }
+
+    pub(crate) fn need_dominators(&mut self) {
+        self.need_cfg();
+        if !core::mem::replace(&mut self.fresh.dominators, true) {
+            self.dominators.compute(self.func, self.cfg);
+        }
+    }
+
+    /// Fails, and says so in the statistics, if they would not be of linear size.
+    pub(crate) fn need_frontiers(&mut self) -> bool {
+        self.need_dominators();
+        let limit = 16 * self.cfg.edge_count() + 1024;
+        let compute = || self.frontiers.compute(self.cfg, self.dominators, limit);
+        let fits = *self.fresh.frontiers.get_or_insert_with(compute);
+        self.gate.stats.over_budget |= !fits;
+        fits
+    }
+
+    /// For a rewrite that cannot be given up any more.
+    pub(crate) fn need_all_frontiers(&mut self) {
+        self.need_dominators();
+        if self.fresh.frontiers.replace(true) != Some(true) {
+            self.frontiers.compute(self.cfg, self.dominators, usize::MAX);
+        }
+    }
+
+    pub(crate) fn need_loops(&mut self) {
+        self.need_dominators();
+        if !core::mem::replace(&mut self.fresh.loops, true) {
+            self.loops.compute(self.func, self.cfg, self.dominators);
+        }
+    }
+
+    pub(crate) fn need_scan(&mut self) {
+        self.need_cfg();
+        if !core::mem::replace(&mut self.fresh.scan, true) {
+            self.around.callees.update(self.func);
+            self.scan.compute(self.func, self.cfg, &self.around);
+        }
+    }
+
+    pub(crate) fn need_places(&mut self) {
+        self.need_scan();
+        if !core::mem::replace(&mut self.fresh.places, true) {
+            self.scan.locate(self.func, self.cfg, self.config.facts.stays_mapped);
+        }
+    }
+
+    pub(crate) fn need_polls(&mut self) {
+        self.need_loops();
+        self.need_places();
+        if !core::mem::replace(&mut self.fresh.polls, true) {
+            self.polls.compute(self.func, self.cfg, self.loops, self.scan);
+        }
+    }
+
+    /// Whether the op at `at` may trap, unwind or never finish. Needs places and dominators.
+    pub(crate) fn may_leave(&mut self, at: usize) -> bool {
+        self.scan.may_leave((self.cfg, self.dominators), at)
+    }
+
+    /// Notes that the op at `by` may touch the bytes of the one at `at`, and so keeps it there.
+    #[inline]
+    pub(crate) fn blocked_by(&mut self, at: usize, by: usize) {
+        if self.gate.wants_remarks() {
+            let (ops, places) = (&self.scan.ops, &self.scan.places);
+            let obstacle = match ops[by].kind {
+                _ if places[at].shared_with(&places[by]).is_some() => Obstacle::Needed,
+                Kind::Load | Kind::Store | Kind::CopyFrom | Kind::CopyTo | Kind::Fill => {
+                    Obstacle::MayAlias
+                }
+                _ if ops[by].is_volatile => Obstacle::Volatile,
+                _ if self.func.dfg.insts[ops[by].inst].opcode().is_call() => Obstacle::Call,
+                _ => Obstacle::Barrier,
+            };
+            self.gate.blocked(ops[at].inst, obstacle, Some(ops[by].inst));
+        }
+    }
+
+    /// The bytes of a place in data that the facts give.
+    #[inline]
+    pub(crate) fn constant_data(&self, place: &Place) -> Option<&'a [u8]> {
+        let (facts, base) = (self.around.callees.facts, &self.scan.addresses.bases[place.base]);
+        if facts.constants.is_empty() || !base.is_symbol || place.guard != Base::ZERO {
+            return None;
+        }
+        let (offset, bytes) = self.around.callees.constant_at(self.func, base.leaf.expand()?)?;
+        let start = usize::try_from(offset.checked_add(place.offset)?).ok()?;
+        bytes.get(start..)?.get(..place.size as usize)
+    }
+}
+
+/// The zeros that edges pass for bytes that were never written. Any other value would do as well.
+#[derive(Default)]
+pub(crate) struct Placeholders(SmallVec<[Value; 4]>);
+
+impl Placeholders {
+    pub(crate) fn of_type(&mut self, func: &mut Function, ty: Type) -> Value {
+        let is_present =
+            |value| func.dfg.value_def(value).inst().and_then(|it| func.layout.inst_block(it));
+        self.0.retain(|it| is_present(*it).is_some());
+        self.0.iter().copied().find(|&it| func.dfg.value_type(it) == ty).unwrap_or_else(|| {
+            let entry = func.layout.entry_block().expect("a function has an entry");
+            let zero = assemble(&mut FuncCursor::new(func).at_first_inst(entry), ty, &[]);
+            self.0.push(zero);
+            zero
+        })
+    }
+
+    pub(crate) fn contains(&self, value: Value) -> bool {
+        self.0.contains(&value)
+    }
+}
