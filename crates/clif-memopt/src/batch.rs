@@ -78,9 +78,8 @@ impl Optimizer {
         batch: &mut [Definition<'_>],
         isa: &dyn TargetIsa,
     ) -> Result<Vec<Stats>, BatchError> {
-        let earlier = core::mem::take(&mut self.program.defined);
         let stats = self.define_batch(batch, isa, false);
-        self.program.defined = earlier;
+        self.program.forget_definitions();
         stats
     }
 
@@ -108,9 +107,8 @@ impl Optimizer {
             for (turn, outcome) in level.iter().zip(outcomes) {
                 let outcome = outcome.map_err(|error| BatchError { index: turn.index, error })?;
                 stats[turn.index] = outcome.stats;
-                if let Some(entry) = self.program.defined.get_mut(&turn.definition.symbol) {
-                    *entry = outcome.defined;
-                }
+                self.program.spare_growth -= outcome.growth;
+                self.program.define(turn.definition.symbol.clone(), outcome.defined);
             }
         }
         Ok(stats)
@@ -121,7 +119,9 @@ impl Optimizer {
         level: &mut [Turn],
         isa: &dyn TargetIsa,
     ) -> Vec<CodegenResult<Outcome>> {
-        let growth = u64::MAX;
+        level.iter().for_each(|it| self.program.grant_growth(it.definition.func));
+        // Equal shares do not depend on which thread gets there first.
+        let growth = self.program.spare_growth / level.len() as u64;
         // Fuel is spent in order.
         #[cfg(feature = "parallel")]
         if level.len() > 1 && self.config.fuel.is_none() && rayon::current_num_threads() > 1 {

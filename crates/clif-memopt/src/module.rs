@@ -193,12 +193,14 @@ impl<M: Module> Module for OptimizingModule<M> {
     ) -> ModuleResult<()> {
         self.learn_names(id, &ctx.func);
         let (symbol, imports) = (Symbol::from(id), ctx.func.dfg.ext_funcs.len());
-        let job =
-            Job { symbol: symbol.borrowed(), is_exported: self.is_final(id), growth: u64::MAX };
+        self.optimizer.program.grant_growth(&ctx.func);
+        let growth = self.optimizer.program.spare_growth;
+        let job = Job { symbol: symbol.borrowed(), is_exported: self.is_final(id), growth };
         let outcome = self.optimizer.run_job(&mut ctx.func, self.inner.isa(), &job)?;
         self.stats += &outcome.stats;
         self.hand_over(id, ctx, imports, plane)?;
-        self.optimizer.program.defined.insert(symbol, outcome.defined);
+        self.optimizer.program.spare_growth -= outcome.growth;
+        self.optimizer.program.define(symbol, outcome.defined);
         Ok(())
     }
 

@@ -7,9 +7,8 @@ use crate::gate::Gate;
 use crate::model::access::Flags;
 use crate::model::callees::{Callees, Defined, Program, check_fit, misfit};
 use crate::model::target::Target;
-use crate::pass::Pass;
-use crate::passes::{explain, upstream};
-use crate::pipeline::{self, LOWER, Pipeline, SIMPLIFY};
+use crate::passes::{explain, inline, upstream};
+use crate::pipeline::{self, LOWER, Pipeline, SIMPLIFY, Step};
 use crate::remark::{RemarkKind, Skip};
 use crate::rewrite::edges::{remove_unreachable, unshare};
 use crate::unit::{Analyses, Unit};
@@ -84,6 +83,8 @@ pub(crate) struct Job<'a> {
 pub(crate) struct Outcome {
     pub(crate) stats: Stats,
     pub(crate) defined: Option<Defined>,
+    /// How much inlining added.
+    pub(crate) growth: u64,
 }
 
 /// All the scratch memory that optimizing needs.
@@ -125,7 +126,7 @@ impl Workspace {
                     lifetimes,
                 };
                 let mut unit = Unit::new(func, config, target, around, gate, &mut self.analyses);
-                let mut pipeline = Pipeline { scratch: &mut self.passes, isa, resting: 0 };
+                let mut pipeline = Pipeline::new(&mut self.passes, isa);
                 defined = transform(&mut unit, &mut pipeline, job)?;
                 gate = unit.gate;
             }
@@ -138,7 +139,8 @@ impl Workspace {
         if let (Some(now), Some(started)) = (config.clock, started) {
             gate.stats.time = now().saturating_sub(started);
         }
-        Ok(Outcome { stats: gate.stats, defined })
+        let growth = core::mem::take(&mut self.passes.inline.allowance).spent;
+        Ok(Outcome { stats: gate.stats, defined, growth })
     }
 }
 
@@ -196,8 +198,11 @@ fn transform(
     unshare(unit.func, unit.cfg);
     upstream::fill_constant_gaps(unit.func);
 
+    if unit.config.inlining {
+        pipeline.scratch.inline.allowance = inline::Allowance::new(unit, job.growth);
+    }
     pipeline.run(unit, SIMPLIFY)?;
-    let defined = job.is_exported.then(|| export(unit));
+    let defined = job.is_exported.then(|| export(unit, &mut pipeline.scratch.inline));
     pipeline.run(unit, LOWER)?;
     if unit.gate.wants_remarks() {
         explain::run(unit);
@@ -206,12 +211,12 @@ fn transform(
     if upstream::is_at_risk(unit) && unit.config.fuel != Some(0) {
         upstream::protect(unit);
     }
-    pipeline.run(unit, &[Pass::Frame])?;
+    pipeline.run(unit, &[Step::Frame])?;
     Ok(defined)
 }
 
 /// What later functions may know about this one. What the embedder says about its effects wins.
-fn export(unit: &mut Unit) -> Defined {
+fn export(unit: &mut Unit, inliner: &mut inline::Scratch) -> Defined {
     let says_nothing = |it: &FunctionFacts| {
         (&it.reads, &it.writes, it.role, it.returns_param)
             == (&Memory::Anything, &Memory::Anything, None, None)
@@ -222,5 +227,7 @@ fn export(unit: &mut Unit) -> Defined {
         unit.need_scan();
         summary = summarize(unit.func, unit.cfg, unit.scan, unit.config.module_wide_regions);
     }
-    Defined { signature: unit.func.signature.clone(), summary, body: None }
+    let body = unit.config.inlining.then(|| inline::body(unit, inliner)).flatten();
+    let may_recurse = unit.config.inlining && unit.may_recurse();
+    Defined { signature: unit.func.signature.clone(), summary, body, may_recurse }
 }

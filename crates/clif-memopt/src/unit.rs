@@ -8,15 +8,18 @@ use crate::analysis::loops::Loops;
 use crate::analysis::polls::Polls;
 use crate::analysis::scan::{Kind, Scan, Surroundings};
 use crate::config::{Config, Level};
+use crate::facts::Role;
 use crate::gate::Gate;
+use crate::model::callees::Call;
 use crate::model::target::Target;
 use crate::remark::Obstacle;
 use crate::rewrite::assemble::assemble;
 use crate::rewrite::edges::remove_unreachable;
+use crate::rewrite::imports::Helper;
 use crate::rule::Rule;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::entities::AnyEntity;
-use cranelift_codegen::ir::{Function, Type, Value};
+use cranelift_codegen::ir::{Function, Inst, Type, Value};
 use smallvec::SmallVec;
 
 /// The analyses' tables, which are kept from one function to the next.
@@ -56,6 +59,8 @@ pub(crate) struct Unit<'a> {
     pub(crate) polls: &'a mut Polls,
     pub(crate) scan: &'a mut Scan,
     pub(crate) placeholders: Placeholders,
+    /// Whether the function has been seen to call the libcall for a copy or a fill.
+    has_libcalls: bool,
     fresh: Fresh,
 }
 
@@ -83,6 +88,7 @@ impl<'a> Unit<'a> {
             polls,
             scan,
             placeholders,
+            has_libcalls: false,
             fresh,
         }
     }
@@ -157,6 +163,7 @@ impl<'a> Unit<'a> {
         if !core::mem::replace(&mut self.fresh.scan, true) {
             self.around.callees.update(self.func);
             self.scan.compute(self.func, self.cfg, &self.around);
+            self.has_libcalls |= self.scan.census.has_libcall;
         }
     }
 
@@ -196,6 +203,29 @@ impl<'a> Unit<'a> {
             };
             self.gate.blocked(ops[at].inst, obstacle, Some(ops[by].inst));
         }
+    }
+
+    /// Whether the function may be among its own callers, as far as can be told.
+    pub(crate) fn may_recurse(&self) -> bool {
+        self.scan.census.has_indirect_call || self.around.callees.may_recurse(self.func)
+    }
+
+    /// The standard job that a call's target does.
+    pub(crate) fn role_of(&self, call: Inst) -> Option<Role> {
+        self.around.callees.of(self.func, &Call::decode(self.func, call)?).role()
+    }
+
+    /// The C library's function for a job, if we may create a call to it.
+    pub(crate) fn helper(&self, role: Role) -> Option<Helper> {
+        let has_libcalls = self.config.libcalls || self.has_libcalls;
+        Helper::for_role(
+            self.func,
+            &self.around.callees,
+            self.around.symbol,
+            role,
+            self.target.convention,
+            has_libcalls,
+        )
     }
 
     /// The bytes of a place in data that the facts give.

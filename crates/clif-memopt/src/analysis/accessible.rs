@@ -35,7 +35,7 @@ pub(super) struct Mappings {
 }
 
 impl Op {
-    fn may_unmap(&self) -> bool {
+    pub(crate) fn may_unmap(&self) -> bool {
         match self.kind {
             Kind::Opaque | Kind::Free => true,
             Kind::Write => self.address.is_none() && self.region.is_none(),

@@ -288,6 +288,14 @@ impl Scan {
         (is_looked_at || !is_trap) && self.is_visible(at, place)
     }
 
+    /// Whether the op at `at` does anything that must not be done if the one at `trap` traps.
+    pub(crate) fn has_effect(&self, at: usize, trap: usize) -> bool {
+        let op = &self.ops[at];
+        op.is_volatile
+            || matches!(op.kind, Kind::Call { .. } | Kind::Opaque)
+            || (op.is_writer() && self.is_visible_on_leaving(trap, &self.places[at]))
+    }
+
     /// Whether `place` is visible memory at `at`, in the contract's sense.
     pub(crate) fn is_visible(&self, at: usize, place: &Place) -> bool {
         let Provenance::Distinct(object) = place.provenance else { return true };

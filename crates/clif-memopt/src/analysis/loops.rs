@@ -21,6 +21,8 @@ struct NodeData {
     /// For a header, the outermost found so far around it.
     top: u32,
     depth: u32,
+    /// For a header, the last node of its loop.
+    last: u32,
     /// For a header, how many edges leave its loop for blocks that are not cold.
     exits: u32,
     frequency: f32,
@@ -37,8 +39,16 @@ pub(crate) struct Loops {
 impl Loops {
     pub(crate) fn compute(&mut self, func: &Function, cfg: &Cfg, dominators: &Dominators) {
         let (header, outer, top) = (NONE, NONE, NONE);
-        let blank =
-            NodeData { header, outer, top, depth: 0, exits: 0, frequency: 0.0, is_cold: false };
+        let blank = NodeData {
+            header,
+            outer,
+            top,
+            depth: 0,
+            last: 0,
+            exits: 0,
+            frequency: 0.0,
+            is_cold: false,
+        };
         reset(&mut self.nodes, cfg.len(), blank);
         for header in cfg.nodes().rev().filter(|&node| cfg.is_header(node)) {
             self.collect(cfg, dominators, header);
@@ -50,8 +60,13 @@ impl Loops {
                 None => 0,
             };
         }
-        // A block that leads only to cold ones is cold too.
         for node in cfg.nodes().rev() {
+            let last = self.nodes[node].last.max(node as u32);
+            self.nodes[node].last = last;
+            if let Some(around) = self.innermost(node).filter(|&it| it != node).or(self.outer(node))
+            {
+                self.nodes[around].last = self.nodes[around].last.max(last);
+            }
             let mut next = cfg.successors(node);
             self.nodes[node].is_cold = func.is_effectively_cold(cfg.block(node))
                 || (next.len() > 0 && next.all(|it| self.nodes[it].is_cold));
@@ -164,6 +179,11 @@ impl Loops {
     /// The loop around the one that `header` heads.
     pub(crate) fn outer(&self, header: Node) -> Option<Node> {
         some(self.nodes[header].outer)
+    }
+
+    /// The last node of a loop. Nodes of other code may lie between its header and this one.
+    pub(crate) fn last(&self, header: Node) -> Node {
+        self.nodes[header].last as Node
     }
 
     /// How many loops hold a node.

@@ -12,6 +12,10 @@ use cranelift_codegen::ir::{
     ArgumentPurpose, DataFlowGraph, ExceptionTableItem, ExternalName, FuncRef, Function,
     GlobalValueData, Inst, InstructionData, LibCall, Signature, UserExternalName, Value,
 };
+use cranelift_codegen::isa::CallConv;
+
+/// What inlining may add to a module, however small.
+const INITIAL_GROWTH: u64 = 20_000;
 
 /// A function whose body we have optimized.
 pub(crate) struct Defined {
@@ -20,6 +24,8 @@ pub(crate) struct Defined {
     pub(crate) summary: Option<FunctionFacts>,
     /// A copy of it, if it may be inlined.
     pub(crate) body: Option<Body>,
+    /// Whether a call to it may lead to a function that was not optimized before it.
+    pub(crate) may_recurse: bool,
 }
 
 /// A body that is ready to be inlined.
@@ -27,17 +33,28 @@ pub(crate) struct Body {
     pub(crate) func: Function,
     /// Its size, in the units of the inliner's cost model.
     pub(crate) cost: u32,
-    /// For each parameter, the cost that a constant argument would save.
-    pub(crate) constant_savings: Vec<u32>,
-    /// For each parameter, the accesses that an argument pointing to a slot could save.
-    pub(crate) slot_savings: Vec<u32>,
+    /// What each parameter's argument could save of that.
+    pub(crate) savings: Vec<Savings>,
     pub(crate) is_forced: bool,
+    pub(crate) touches_memory: bool,
+    /// `None` if it has no call that may unwind. Otherwise the convention that those share, if a
+    /// caller's handlers can be added to them all.
+    pub(crate) handler_convention: Option<Option<CallConv>>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Savings {
+    pub(crate) if_constant: u32,
+    pub(crate) if_slot: u32,
 }
 
 /// The functions of a module or batch, and the names of its imports.
 pub(crate) struct Program {
     /// Each function that is defined here. `None` until, or unless, its body can be trusted.
     pub(crate) defined: Map<Symbol, Option<Defined>>,
+    /// How much code inlining may still add, and how much the kept bodies hold, in units of cost.
+    pub(crate) spare_growth: u64,
+    pub(crate) kept_cost: u64,
     /// Whether someone will turn a new `%name` import into one that links.
     pub(crate) declares_imports: bool,
     names: Map<UserExternalName, String>,
@@ -55,6 +72,8 @@ impl Default for Program {
         let (defined, names, users) = Default::default();
         Self {
             defined,
+            spare_growth: INITIAL_GROWTH,
+            kept_cost: 0,
             declares_imports: false,
             names,
             users,
@@ -64,6 +83,25 @@ impl Default for Program {
 }
 
 impl Program {
+    /// Records what was learnt about a function. Bodies are kept only up to a fixed total.
+    pub(crate) fn define(&mut self, symbol: Symbol, mut defined: Option<Defined>) {
+        const MOST_KEPT: u64 = 2_000_000;
+        if let Some(Defined { body, .. }) = &mut defined {
+            self.kept_cost += body.as_ref().map_or(0, |it| it.func.dfg.num_insts() as u64 + 16);
+            body.take_if(|_| self.kept_cost > MOST_KEPT);
+        }
+        self.defined.insert(symbol, defined);
+    }
+
+    pub(crate) fn forget_definitions(&mut self) {
+        (self.defined, self.spare_growth, self.kept_cost) = (Map::default(), INITIAL_GROWTH, 0);
+    }
+
+    /// Lets the module grow by a multiple of a function's size.
+    pub(crate) fn grant_growth(&mut self, func: &Function) {
+        self.spare_growth += 8 * func.dfg.num_insts() as u64;
+    }
+
     pub(crate) fn bind_name(&mut self, user: UserExternalName, name: &str) {
         self.users.insert(name.into(), user.clone());
         self.names.insert(user, name.into());
@@ -163,6 +201,21 @@ impl<'a> Callees<'a> {
 
     pub(crate) fn direct(&self, callee: FuncRef) -> Callee<'a> {
         self.direct.get(callee.as_u32() as usize).copied().unwrap_or_default()
+    }
+
+    pub(crate) fn has_bodies(&self) -> bool {
+        self.direct.iter().any(|it| it.body.is_some())
+    }
+
+    /// Whether the function may be among its own callers, as far as its module tells.
+    pub(crate) fn may_recurse(&self, func: &Function) -> bool {
+        let mut imports = func.dfg.ext_funcs.values().filter_map(|it| symbol_of(func, &it.name));
+        imports.any(|symbol| {
+            self.program
+                .defined
+                .get(&symbol)
+                .is_some_and(|it| it.as_ref().is_none_or(|it| it.may_recurse))
+        })
     }
 
     /// What is known about the target of a call instruction.
@@ -327,6 +380,11 @@ impl<'f> Call<'f> {
             }
             CallTarget::Indirect(address) => constant(&func.dfg, address).map(SymbolRef::Address),
         }
+    }
+
+    pub(crate) fn is_libcall(&self, func: &Function) -> bool {
+        let CallTarget::Direct(callee) = self.target else { return false };
+        matches!(func.dfg.ext_funcs[callee].name, ExternalName::LibCall(_))
     }
 
     /// Where its arguments begin among the instruction's.

@@ -1,6 +1,6 @@
 //! What is cheap on each target.
 
-use cranelift_codegen::isa::TargetIsa;
+use cranelift_codegen::isa::{CallConv, TargetIsa};
 use cranelift_codegen::settings::OptLevel;
 use target_lexicon::{Architecture, Endianness, PointerWidth};
 
@@ -8,6 +8,8 @@ use target_lexicon::{Architecture, Endianness, PointerWidth};
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Target {
     pub(crate) is_x64: bool,
+    /// How the C library is called.
+    pub(crate) convention: CallConv,
     /// The longest copy that is expanded inline. All of a move is held in registers at once.
     pub(crate) inline_copy_bytes: u32,
     /// The longest fill that is expanded inline.
@@ -32,6 +34,7 @@ impl Target {
             && triple.pointer_width() == Ok(PointerWidth::U64);
         is_usual.then(|| Self {
             is_x64,
+            convention: CallConv::for_libcall(isa.flags(), isa.default_call_conv()),
             // Cranelift never pairs aarch64 accesses, so its libc wins sooner.
             inline_copy_bytes: if is_x64 { 192 } else { 128 },
             inline_fill_bytes: 256,

@@ -24,7 +24,7 @@ use alloc::vec;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::types::I8;
 use cranelift_codegen::ir::{
-    Constant, Function, Inst, InstBuilder, InstructionData, Opcode, TrapCode, Value,
+    AliasRegion, Constant, Function, Inst, InstBuilder, InstructionData, Opcode, TrapCode, Value,
 };
 
 /// The constant pool numbers a new entry by its length, and panics if that number is taken, as it
@@ -98,12 +98,40 @@ fn track(
     }
 }
 
+/// Cranelift pairs two accesses only if they have the same offset field, width and region.
+fn shape(op: &Op) -> (i32, u32, Option<AliasRegion>) {
+    (op.offset, op.size, op.region.expand())
+}
+
+/// The shapes that at least two of the accesses picked by `is_wanted` have.
+fn repeated_shapes(
+    unit: &Unit,
+    is_wanted: impl Fn(&Op) -> bool,
+) -> Vec<(i32, u32, Option<AliasRegion>)> {
+    let accesses = unit
+        .scan
+        .ops
+        .iter()
+        .filter(|op| op.value.is_some() && op.address.is_some() && is_wanted(op));
+    let mut shapes: Vec<_> = accesses.map(shape).collect();
+    shapes.sort_unstable();
+    shapes.chunk_by(|a, b| a == b).filter_map(|it| it.get(1).copied()).collect()
+}
+
 fn find_untagged_after_tagged(unit: &Unit, fences: &mut Vec<Inst>) {
+    let untagged = repeated_shapes(unit, |op| op.region.is_none());
+    let may_delete_tagged =
+        !repeated_shapes(unit, |op| op.region.is_some() && op.is_writer()).is_empty();
+    let is_at_risk = |op: &Op| {
+        let may_mislead =
+            untagged.binary_search(&shape(op)).is_ok() || (may_delete_tagged && op.is_reader());
+        may_mislead && !unit.scan.can_load_untagged(op)
+    };
     let at_start = |node, arriving| arriving || unit.cfg.is_header(node);
     track(unit, at_start, |op, follows_tagged| match access_of(unit, op) {
         Some(access) if access.flags.region().is_some() => follows_tagged || access.is_store,
         Some(access) if access.flags.is_pure() => follows_tagged,
-        Some(_) if follows_tagged && !unit.scan.can_load_untagged(op) => {
+        Some(_) if follows_tagged && is_at_risk(op) => {
             fences.push(op.inst);
             false
         }
@@ -182,8 +210,9 @@ fn find_endless_paths(unit: &Unit) -> Vec<Node> {
             nodes.extend((is_silent && can_exit[node]).then_some(node));
             follows_store && !is_silent
         };
+        let repeated = repeated_shapes(unit, Op::is_writer);
         track(unit, at_start, |op, follows_store| match traps(op) {
-            true => op.is_writer(),
+            true => op.is_writer() && repeated.binary_search(&shape(op)).is_ok(),
             false => follows_store && !is_fence(unit, op),
         });
     }

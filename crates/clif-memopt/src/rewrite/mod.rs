@@ -2,6 +2,9 @@
 
 pub(crate) mod assemble;
 pub(crate) mod edges;
+pub(crate) mod imports;
+pub(crate) mod slots;
+pub(crate) mod splice;
 pub(crate) mod ssa;
 pub(crate) mod transfer;
 pub(crate) mod values;

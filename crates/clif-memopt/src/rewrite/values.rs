@@ -1,5 +1,7 @@
 //! Replacing, removing and recomputing values.
 
+use crate::analysis::cfg::{Cfg, Node};
+use crate::analysis::dominators::Dominators;
 use crate::model::access::Flags;
 use crate::model::effect::Effect;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
@@ -98,6 +100,21 @@ fn repeatable(func: &Function, value: Value) -> Option<Inst> {
         ref data => Effect::of(data.opcode()) == Effect::Pure,
     };
     is_pure.then_some(inst)
+}
+
+/// Tells whether a value can be used at the end of `node`.
+pub(crate) fn available_in<'a>(
+    (cfg, dominators): (&'a Cfg, &'a Dominators),
+    node: Node,
+) -> impl Fn(&Function, Value) -> bool + 'a {
+    move |func, value| {
+        // A block that was put on an edge stands for its source, but dominates nothing.
+        let block = func.dfg.value_def(value).inst().and_then(|it| func.layout.inst_block(it));
+        let home = cfg
+            .node_defining(func, value)
+            .filter(|&it| block.is_none_or(|block| block == cfg.block(it)));
+        home.is_some_and(|it| dominators.dominates(it, node))
+    }
 }
 
 /// Whether a few pure instructions can compute `value` from those that are available.

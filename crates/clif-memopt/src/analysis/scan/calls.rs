@@ -13,6 +13,7 @@ impl Walk<'_> {
         let call = Call::decode(self.func, self.inst).expect("a call instruction");
         let opcode = self.func.dfg.insts[self.inst].opcode();
         if let CallTarget::Indirect(target) = call.target {
+            self.scan.census.has_indirect_call = true;
             let origin = self.operand(target).1;
             self.escape(origin, Obstacle::Escapes);
         }
@@ -64,6 +65,7 @@ impl Walk<'_> {
 
     fn transfer(&mut self, call: &Call, role: Role) {
         self.scan.census.transfers += 1;
+        self.scan.census.has_libcall |= call.is_libcall(self.func);
         let size = self.length(call.args[2]);
         self.number(call.args[2]);
         self.operand(call.args[0]);

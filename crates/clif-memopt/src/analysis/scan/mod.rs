@@ -77,6 +77,8 @@ pub(crate) struct Op {
     pub(crate) inst: Inst,
     pub(super) node: u32,
     pub(crate) is_volatile: bool,
+    /// Whether the running pass has pointed it elsewhere, so that it may not be what it says.
+    pub(crate) is_redirected: bool,
     /// The code with which an access reports a fault.
     pub(crate) trap: Option<TrapCode>,
     /// Whether a search for a proof that it cannot fault has failed.
@@ -147,6 +149,9 @@ pub(crate) struct Census {
     pub(crate) transfers: u32,
     /// Calls other than copies and fills.
     pub(crate) calls: u32,
+    pub(crate) has_indirect_call: bool,
+    /// Whether a copy or fill is a libcall, which shows that those link.
+    pub(crate) has_libcall: bool,
     /// Calls to allocators and `free`.
     pub(crate) allocations: u32,
     pub(crate) slot_addresses: u32,

@@ -29,9 +29,6 @@ impl Scan {
     /// Demotes each access to such memory to a read or write that must stay as it is.
     pub(super) fn freeze_volatile(&mut self, func: &Function, around: &Surroundings) {
         let facts = around.callees.facts;
-        let mut all_untagged = facts.all_volatile
-            || (!facts.volatile_regions.is_empty()
-                && func.dfg.alias_regions.iter().any(|it| facts.is_volatile_region(it.1.user_id)));
         let mut all_tagged = facts.all_volatile;
         let slots = around.own.iter().flat_map(|it| &it.volatile_slots);
         for &slot in slots.filter(|&&it| func.sized_stack_slots.is_valid(it)) {
@@ -40,7 +37,7 @@ impl Scan {
             all_tagged |= !data.is_private();
             data.pin(Obstacle::Volatile, None);
         }
-        all_untagged |= all_tagged;
+        let all_untagged = all_tagged || around.has_volatile_region(func);
         if !all_untagged && !self.slots().any(|it| it.1.is_pinned) {
             return;
         }

@@ -28,6 +28,14 @@ pub(crate) struct Surroundings<'a> {
     pub(crate) lifetimes: Map<Inst, Marker>,
 }
 
+impl Surroundings<'_> {
+    pub(crate) fn has_volatile_region(&self, func: &Function) -> bool {
+        let volatile = &self.callees.facts.volatile_regions;
+        !volatile.is_empty()
+            && func.dfg.alias_regions.iter().any(|it| volatile.contains(&it.1.user_id))
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Marker {
     pub(crate) slot: StackSlot,
@@ -229,6 +237,7 @@ impl Walk<'_> {
             inst: self.inst,
             node: self.node as u32,
             is_volatile: false,
+            is_redirected: false,
             trap: None,
             is_unproved: false,
             address: None.into(),

@@ -165,7 +165,7 @@ fn pass(unit: &mut Unit, write: &mut Write, at: usize, mut pending: Shares) -> S
     let is_seen = match op.kind {
         _ if pending == 0 => false,
         Kind::Return => write.can_trap || !unit.scan.dies_on_return(at, &place),
-        _ if write.can_trap => has_effect(unit, write, at) || unit.may_leave(at),
+        _ if write.can_trap => unit.scan.has_effect(at, write.at) || unit.may_leave(at),
         _ => unit.scan.is_visible_on_leaving(at, &place) && unit.may_leave(at),
     };
     if is_seen {
@@ -191,14 +191,6 @@ fn pass(unit: &mut Unit, write: &mut Write, at: usize, mut pending: Shares) -> S
         _ if unit.scan.renews(at, &place) => 0,
         _ => pending,
     }
-}
-
-/// Whether an op must not happen if the write traps.
-fn has_effect(unit: &Unit, write: &Write, at: usize) -> bool {
-    let op = &unit.scan.ops[at];
-    op.is_volatile
-        || matches!(op.kind, Kind::Call { .. })
-        || (op.is_writer() && unit.scan.is_visible_on_leaving(write.at, &unit.scan.places[at]))
 }
 
 /// Whether the op at `at` overwrites the write, and traps exactly when that would have.

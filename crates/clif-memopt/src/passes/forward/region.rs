@@ -8,11 +8,10 @@ use crate::analysis::alias::Place;
 use crate::analysis::cfg::{Cfg, Node};
 use crate::analysis::contents::{Contents, Search, Within};
 use crate::analysis::reset;
-use crate::analysis::scan::Kind;
 use crate::model::access::Access;
 use crate::model::bytes::Parts;
 use crate::remark::Obstacle;
-use crate::rewrite::values::can_recompute;
+use crate::rewrite::values::{available_in, can_recompute};
 use crate::rule::Rule;
 use crate::unit::Unit;
 use alloc::vec::Vec;
@@ -361,12 +360,7 @@ impl Region {
             let is_safe = self.visits[index].anticipates
                 || access.flags.can_move()
                 || unit.scan.is_accessible(graph, unit.scan.end_of(from), &place, Use::Read);
-            is_safe
-                && can_recompute(
-                    unit.func,
-                    access.address,
-                    &super::values::available_in(graph, from),
-                )
+            is_safe && can_recompute(unit.func, access.address, &available_in(graph, from))
         })
     }
 
@@ -396,13 +390,7 @@ impl Region {
 
 /// Whether the load could run before these ops without anyone telling.
 fn is_clear(unit: &mut Unit, query: Query, mut ops: Range<usize>) -> bool {
-    ops.all(|at| {
-        let op = &unit.scan.ops[at];
-        let has_effect = op.is_volatile
-            || matches!(op.kind, Kind::Call { .. })
-            || (op.is_writer() && unit.scan.is_visible_on_leaving(query.at, &unit.scan.places[at]));
-        !(query.must_prove && has_effect) && !unit.may_leave(at)
-    })
+    ops.all(|at| !(query.must_prove && unit.scan.has_effect(at, query.at)) && !unit.may_leave(at))
 }
 
 /// The parameter of a join that is the base of `place`, if one is.

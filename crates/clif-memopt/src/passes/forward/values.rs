@@ -1,31 +1,14 @@
 //! Makes the loads and block parameters that a search has settled on.
 
 use super::region::{Offer, Query, Region};
-use crate::analysis::cfg::{Cfg, Node};
-use crate::analysis::dominators::Dominators;
 use crate::model::access::Access;
 use crate::model::bytes::{Bytes, Part, Parts};
 use crate::rewrite::assemble::assemble;
 use crate::rewrite::edges::{append_arg, point_on_edge};
-use crate::rewrite::values::{addressing, before_as, recompute};
+use crate::rewrite::values::{addressing, available_in, before_as, recompute};
 use crate::unit::Unit;
-use cranelift_codegen::ir::{Function, Value};
+use cranelift_codegen::ir::Value;
 use smallvec::{SmallVec, smallvec};
-
-/// Tells whether a value can be used at the end of `node`.
-pub(super) fn available_in<'a>(
-    (cfg, dominators): (&'a Cfg, &'a Dominators),
-    node: Node,
-) -> impl Fn(&Function, Value) -> bool + 'a {
-    move |func, value| {
-        // A block that was put on an edge stands for its source, but dominates nothing.
-        let block = func.dfg.value_def(value).inst().and_then(|it| func.layout.inst_block(it));
-        let home = cfg
-            .node_defining(func, value)
-            .filter(|&it| block.is_none_or(|block| block == cfg.block(it)));
-        home.is_some_and(|it| dominators.dominates(it, node))
-    }
-}
 
 impl Region {
     /// The load's bytes at the join.

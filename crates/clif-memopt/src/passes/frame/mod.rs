@@ -14,25 +14,22 @@ mod lives;
 mod trim;
 
 use crate::analysis::scan::Scan;
-use crate::rewrite::values::{before, offset_by, replace};
+use crate::rewrite::slots::{Moves, readdress, reset_moves};
 use crate::rule::Rule;
 use crate::unit::Unit;
 use alloc::collections::{BTreeSet, BinaryHeap};
-use alloc::vec::Vec;
 use core::cmp::Reverse;
-use cranelift_codegen::ir::{InstBuilder, InstructionData, StackSlot};
+use cranelift_codegen::ir::StackSlot;
 use cranelift_entity::EntityRef;
 
 #[derive(Default)]
 pub(crate) struct Scratch {
-    /// For each slot, where its byte zero now is.
-    moves: Vec<(StackSlot, i64)>,
+    moves: Moves,
     lives: lives::Lives,
 }
 
 pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
-    scratch.moves.clear();
-    scratch.moves.extend(unit.func.sized_stack_slots.keys().map(|slot| (slot, 0)));
+    reset_moves(&mut scratch.moves, unit.func);
     let mut used = 0;
     for slot in unit.func.sized_stack_slots.keys() {
         let data = &unit.scan.objects[Scan::slot_object(slot)];
@@ -49,10 +46,8 @@ pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
     if used > 1 && !unit.is_fast() {
         share(unit, scratch);
     }
-    if scratch.moves.iter().enumerate().any(|(index, &it)| it != (StackSlot::new(index), 0)) {
-        readdress(unit, &scratch.moves);
-        unit.instructions_changed();
-    }
+    readdress(unit.func, unit.cfg, &scratch.moves);
+    unit.instructions_changed();
 }
 
 fn empty(unit: &mut Unit, slot: StackSlot) {
@@ -82,34 +77,5 @@ fn share(unit: &mut Unit, scratch: &mut Scratch) {
             empty(unit, slot);
         }
         busy.push(Reverse((end, host)));
-    }
-}
-
-fn readdress(unit: &mut Unit, moves: &[(StackSlot, i64)]) {
-    for node in unit.cfg.nodes() {
-        let mut next = unit.func.layout.first_inst(unit.cfg.block(node));
-        while let Some(inst) = next {
-            next = unit.func.layout.next_inst(inst);
-            let InstructionData::StackAddr { stack_slot, offset, .. } = unit.func.dfg.insts[inst]
-            else {
-                continue;
-            };
-            let (slot, shift) = moves[stack_slot.index()];
-            if (slot, shift) == (stack_slot, 0) {
-                continue;
-            }
-            let (ty, offset) = (unit.func.dfg.ctrl_typevar(inst), i64::from(offset) + shift);
-            if (0..unit.func.sized_stack_slots[slot].size.into()).contains(&offset)
-                && offset <= i32::MAX.into()
-            {
-                unit.func.replace(inst).stack_addr(ty, slot, offset as i32);
-            } else {
-                // A `stack_addr` has to point inside its slot.
-                let at = &mut before(unit.func, inst);
-                let start = at.ins().stack_addr(ty, slot, 0);
-                let address = offset_by(at, start, offset);
-                replace(unit.func, inst, address);
-            }
-        }
     }
 }

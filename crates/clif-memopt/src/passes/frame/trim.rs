@@ -1,8 +1,7 @@
 //! Drops the bytes of a slot that nothing accesses: at its ends, and in gaps between.
 
-use crate::analysis::scan::{Kind, ObjectData, Op, Scan};
-use crate::rewrite::transfer::Transfer;
-use crate::rewrite::values::{before, offset_by};
+use crate::analysis::scan::{Kind, ObjectData, Scan};
+use crate::rewrite::slots::{can_redirect, redirect};
 use crate::rule::Rule;
 use crate::unit::Unit;
 use alloc::vec::Vec;
@@ -40,13 +39,6 @@ pub(super) fn run(unit: &mut Unit, moves: &mut [(StackSlot, i64)]) {
     }
 }
 
-/// Whether an op's address can be changed without changing a result that the program uses.
-fn is_movable(unit: &Unit, op: &Op) -> bool {
-    let dfg = &unit.func.dfg;
-    matches!(op.kind, Kind::CopyFrom | Kind::CopyTo | Kind::Fill)
-        || dfg.inst_results(op.inst).iter().all(|&it| unit.scan.origin(it).object().is_none())
-}
-
 /// Returns the shift of the slot's first bytes. Accesses beyond a gap are moved one by one.
 fn trim(unit: &mut Unit, slot: StackSlot, accesses: &[(StackSlot, i64, usize)]) -> i64 {
     let (data, old) =
@@ -57,7 +49,9 @@ fn trim(unit: &mut Unit, slot: StackSlot, accesses: &[(StackSlot, i64, usize)]) 
     let head = first / alignment * alignment;
     let mut gaps = Vec::new();
     let (mut end, mut closed) = (first, 0);
-    if data.chosen.is_empty() && accesses.iter().all(|it| is_movable(unit, &unit.scan.ops[it.2])) {
+    if data.chosen.is_empty()
+        && accesses.iter().all(|it| can_redirect(unit.func, unit.scan, &unit.scan.ops[it.2]))
+    {
         for &(_, start, at) in accesses {
             closed += (start - end).max(0) / alignment * alignment;
             end = end.max(start + i64::from(unit.scan.ops[at].size));
@@ -75,12 +69,7 @@ fn trim(unit: &mut Unit, slot: StackSlot, accesses: &[(StackSlot, i64, usize)]) 
     gaps.dedup_by_key(|it| key(it));
     for (at, by) in gaps {
         let op = unit.scan.ops[at];
-        if matches!(op.kind, Kind::CopyFrom | Kind::CopyTo | Kind::Fill) {
-            Transfer::of(unit.func, op.inst).write_back(unit.func);
-        }
-        let address = unit.func.dfg.inst_args(op.inst)[usize::from(op.operand)];
-        let moved = offset_by(&mut before(unit.func, op.inst), address, -by);
-        unit.func.dfg.inst_args_mut(op.inst)[usize::from(op.operand)] = moved;
+        redirect(unit.func, &op, op.address(), i64::from(op.offset) - by);
     }
     -head
 }

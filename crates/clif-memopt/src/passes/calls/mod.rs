@@ -1,0 +1,98 @@
+//! Rewrites calls that the facts describe well enough.
+//!
+//! # Soundness
+//!
+//! A call that writes nothing and always returns can be told only by its results. A call through
+//! a `func_addr` is a call to that function. The other rules have their reasons in their files.
+
+mod allocation;
+mod counting;
+mod results;
+
+pub(crate) use results::reuse as reuse_results;
+
+use crate::analysis::scan::Kind;
+use crate::model::callees::{Call, CallTarget};
+use crate::model::constant::definition;
+use crate::rewrite::values::remove;
+use crate::rule::Rule;
+use crate::unit::Unit;
+use cranelift_codegen::ir::{InstructionData, Opcode};
+
+pub(crate) fn run(unit: &mut Unit) {
+    let rewrites = unit.gate.rewrites;
+    for at in 0..unit.scan.ops.len() {
+        match unit.scan.ops[at].kind {
+            Kind::Call { leaves: false } => remove_if_unused(unit, at),
+            Kind::Opaque => make_direct(unit, at),
+            _ => {}
+        }
+    }
+    if unit.scan.census.allocations > 0 {
+        allocation::run(unit);
+    }
+    if !unit.config.facts.runtimes.is_empty() {
+        counting::run(unit);
+    }
+    if unit.gate.rewrites != rewrites {
+        unit.instructions_changed();
+    }
+}
+
+fn remove_if_unused(unit: &mut Unit, at: usize) {
+    let (scan, inst) = (&*unit.scan, unit.scan.ops[at].inst);
+    let is_idle = unit.func.dfg.inst_results(inst).iter().all(|&it| scan.uses(it) == 0)
+        && !unit.func.dfg.insts[inst].opcode().is_terminator()
+        && scan.ops[scan.ops_of(at)].iter().all(|op| !op.is_writer() && !op.is_volatile);
+    if is_idle && unit.allow(Rule::RemoveIdleCall, inst) {
+        remove(unit.func, inst);
+        unit.scan.forget(at);
+    }
+}
+
+fn make_direct(unit: &mut Unit, at: usize) {
+    let (dfg, inst) = (&unit.func.dfg, unit.scan.ops[at].inst);
+    let Some(call @ Call { target: CallTarget::Indirect(address), .. }) =
+        Call::decode(unit.func, inst)
+    else {
+        return;
+    };
+    let Some(&InstructionData::FuncAddr { func_ref, .. }) = definition(dfg, address) else {
+        return;
+    };
+    let import = &dfg.ext_funcs[func_ref];
+    if import.patchable
+        || dfg.signatures[import.signature] != *call.signature
+        || !unit.allow(Rule::MakeCallDirect, inst)
+    {
+        return;
+    }
+    let dfg = &mut unit.func.dfg;
+    let direct = match dfg.insts[inst] {
+        InstructionData::CallIndirect { opcode, mut args, .. } => {
+            args.remove(0, &mut dfg.value_lists);
+            InstructionData::Call {
+                opcode: if opcode.is_return() { Opcode::ReturnCall } else { Opcode::Call },
+                args,
+                func_ref,
+            }
+        }
+        InstructionData::TryCallIndirect { mut args, exception, .. } => {
+            args.remove(0, &mut dfg.value_lists);
+            let table = &dfg.exception_tables[exception];
+            let table = cranelift_codegen::ir::ExceptionTableData::new(
+                dfg.ext_funcs[func_ref].signature,
+                *table.normal_return(),
+                table.items(),
+            );
+            InstructionData::TryCall {
+                opcode: Opcode::TryCall,
+                args,
+                func_ref,
+                exception: dfg.exception_tables.push(table),
+            }
+        }
+        _ => unreachable!("an indirect call"),
+    };
+    dfg.insts[inst] = direct;
+}

@@ -1,0 +1,121 @@
+//! Copy optimization: lets data be made where it is needed, or used where it already is.
+//!
+//! ```text
+//! call make(ss0)
+//! call memcpy(ss1, ss0, 96)       =>      call make(ss1)
+//! ```
+//!
+//! A copy is a call to `memcpy` or `memmove`, or a run of loads that only feed stores. The rules
+//! are in three files, each with the reason why it is sound: `source` looks at what a copy reads,
+//! `readers` at who reads what it wrote, and `temporaries` makes its two ends one.
+
+mod fills;
+mod readers;
+mod runs;
+mod source;
+mod temporaries;
+
+use crate::analysis::alias::Place;
+use crate::analysis::reset;
+use crate::analysis::scan::Kind;
+use crate::rewrite::slots::{Moves, readdress, reset_moves};
+use crate::unit::Unit;
+use alloc::vec::Vec;
+use core::ops::Range;
+use cranelift_codegen::ir::StackSlot;
+use cranelift_entity::EntityRef;
+
+/// Each round takes one link out of a chain of copies.
+const ROUNDS: usize = 4;
+
+#[derive(Clone)]
+struct Copy {
+    /// Its ops, with no others among them. Every read comes before any write that it may overlap.
+    ops: Range<usize>,
+    /// The ops that read and write its first byte.
+    read: usize,
+    write: usize,
+    from: Place,
+    to: Place,
+}
+
+impl Copy {
+    fn is_call(&self, unit: &Unit) -> bool {
+        unit.scan.ops[self.write].kind == Kind::CopyTo
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Scratch {
+    copies: Vec<Copy>,
+    /// The ops on slots, by slot and then position.
+    slot_ops: Vec<(StackSlot, usize)>,
+    moves: Moves,
+    /// The slots whose ops no longer say what they do.
+    is_changed: Vec<bool>,
+}
+
+impl Scratch {
+    fn ops_on(&self, slot: StackSlot) -> &[(StackSlot, usize)] {
+        let rest = &self.slot_ops[self.slot_ops.partition_point(|it| it.0 < slot)..];
+        &rest[..rest.partition_point(|it| it.0 == slot)]
+    }
+
+    fn slots_of(unit: &Unit, copy: &Copy) -> impl Iterator<Item = StackSlot> + use<> {
+        [copy.read, copy.write]
+            .map(|at| unit.scan.slot_of(&unit.scan.ops[at]))
+            .into_iter()
+            .flatten()
+    }
+}
+
+pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
+    for _ in 0..ROUNDS {
+        unit.need_places();
+        unit.need_dominators();
+        let rewrites = unit.gate.rewrites;
+        if unit.scan.census.transfers > 0 {
+            fills::run(unit);
+        }
+        if unit.gate.rewrites == rewrites {
+            round(unit, scratch);
+        }
+        if unit.gate.rewrites == rewrites {
+            return;
+        }
+        unit.instructions_changed();
+    }
+}
+
+fn round(unit: &mut Unit, scratch: &mut Scratch) {
+    runs::find(unit, &mut scratch.copies);
+    if scratch.copies.is_empty() {
+        return;
+    }
+    let scan = &*unit.scan;
+    scratch.slot_ops.clear();
+    scratch
+        .slot_ops
+        .extend(scan.ops.iter().enumerate().filter_map(|(at, op)| Some((scan.slot_of(op)?, at))));
+    scratch.slot_ops.sort_unstable();
+    reset_moves(&mut scratch.moves, unit.func);
+    reset(&mut scratch.is_changed, unit.func.sized_stack_slots.len(), false);
+
+    // Making two ends one changes what other ops alias, so nothing else happens in such a round.
+    let rewrites = unit.gate.rewrites;
+    for index in 0..scratch.copies.len() {
+        let copy = scratch.copies[index].clone();
+        let is_fresh = Scratch::slots_of(unit, &copy).all(|it| !scratch.is_changed[it.index()]);
+        if is_fresh && unit.gate.spend(32) && temporaries::fuse(unit, scratch, &copy) {
+            Scratch::slots_of(unit, &copy).for_each(|it| scratch.is_changed[it.index()] = true);
+        }
+    }
+    if unit.gate.rewrites != rewrites {
+        return readdress(unit.func, unit.cfg, &scratch.moves);
+    }
+    for copy in &scratch.copies {
+        if unit.gate.spend(32) && !(copy.is_call(unit) && source::simplify(unit, copy)) {
+            readers::redirect_all(unit, scratch, copy);
+        }
+    }
+}

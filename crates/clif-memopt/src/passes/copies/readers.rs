@@ -1,0 +1,154 @@
+//! Points the readers of a copy at the original, so that the copy may die.
+//!
+//! # Soundness
+//!
+//! The reader takes only bytes that the copy wrote, and neither end is written from the copy
+//! until the reader is done. A callee must have only borrowed the pointer, so that it cannot tell
+//! the two addresses apart, and the original must be as well aligned as the copy was.
+
+use super::{Copy, Scratch};
+use crate::analysis::alias::Place;
+use crate::analysis::scan::Kind;
+use crate::facts::Role;
+use crate::model::access::Access;
+use crate::model::callees::Call;
+use crate::rewrite::assemble::resize;
+use crate::rewrite::slots::{can_redirect, redirect};
+use crate::rewrite::transfer::Transfer;
+use crate::rewrite::values::before;
+use crate::rule::Rule;
+use crate::unit::Unit;
+use cranelift_codegen::ir::ArgumentPurpose;
+use cranelift_codegen::ir::types::I64;
+use smallvec::SmallVec;
+
+/// How many later ops are considered.
+const MOST_READERS: usize = 48;
+
+pub(super) fn redirect_all(unit: &mut Unit, scratch: &Scratch, copy: &Copy) {
+    let scan = &*unit.scan;
+    let is_intact = scan.ops[copy.ops.clone()].iter().all(|op| !op.is_redirected);
+    if !is_intact
+        || !scan.can_load_untagged(&scan.ops[copy.read])
+        || (scan.may_alias(&copy.from, &copy.to)
+            && unit.role_of(scan.ops[copy.read].inst) != Some(Role::Memcpy))
+    {
+        return;
+    }
+    let later: SmallVec<[usize; MOST_READERS]> = match scan.slot_of(&scan.ops[copy.write]) {
+        Some(slot) => {
+            let ops = scratch.ops_on(slot);
+            ops[ops.partition_point(|it| it.1 < copy.ops.end)..]
+                .iter()
+                .take(MOST_READERS)
+                .map(|it| it.1)
+                .collect()
+        }
+        None if copy.is_call(unit) => (copy.ops.end..scan.ops.len()).take(MOST_READERS).collect(),
+        None => return,
+    };
+    for at in later {
+        if let Some(inside) = offset_read(unit, copy, at).filter(|_| unit.gate.spend(32)) {
+            try_reader(unit, copy, at, inside);
+        }
+    }
+}
+
+/// Where in the copy's bytes the op at `at` reads, if it reads no others.
+fn offset_read(unit: &Unit, copy: &Copy, at: usize) -> Option<u32> {
+    let (scan, op, place) = (&*unit.scan, &unit.scan.ops[at], &unit.scan.places[at]);
+    if !op.is_reader()
+        || op.is_volatile
+        || op.is_redirected
+        || op.region.is_some()
+        || !can_redirect(unit.func, scan, op)
+    {
+        return None;
+    }
+    let is_lent = op.kind == Kind::Read && op.value.is_none();
+    let is_whole_slot = || {
+        scan.slot_of(op).is_some_and(|it| {
+            op.origin.offset() == Some(0) && unit.func.sized_stack_slots[it].size == copy.to.size
+        })
+    };
+    let is_as_long = || {
+        op.kind == Kind::CopyFrom
+            && copy.is_call(unit)
+            && Transfer::of(unit.func, op.inst).length
+                == Transfer::of(unit.func, scan.ops[copy.write].inst).length
+    };
+    match op.kind {
+        // Forwarding has a better answer for the loads of a short copy.
+        Kind::Load if !copy.is_call(unit) || (op.trap.is_some() && scan.slot_of(op).is_none()) => {
+            None
+        }
+        _ if place.is_sized() => {
+            copy.to.offset_of(place).filter(|_| op.kind != Kind::Read || is_lent)
+        }
+        _ => (copy.to.distance_to(place) == Some(0) && (is_whole_slot() || is_as_long()))
+            .then_some(0),
+    }
+}
+
+fn try_reader(unit: &mut Unit, copy: &Copy, at: usize, inside: u32) {
+    let (scan, op) = (&*unit.scan, unit.scan.ops[at]);
+    let size = if scan.places[at].is_sized() { op.size } else { copy.to.size };
+    let [original, copied] = [copy.from, copy.to]
+        .map(|it| if it.is_sized() { it.slice(inside.into(), size) } else { it });
+    let is_harmless = |it: usize| !scan.may_write(it, &original) && !scan.may_write(it, &copied);
+    let own = if op.kind == Kind::Read { scan.ops_of(at) } else { at..at };
+    // A by-value argument is copied before the callee starts.
+    let is_by_value = Call::decode(unit.func, op.inst).is_some_and(|call| {
+        matches!(
+            call.signature.params[usize::from(op.operand) - call.first_operand()].purpose,
+            ArgumentPurpose::StructArgument(_)
+        )
+    });
+    if !(is_by_value || own.into_iter().all(is_harmless))
+        || !scan.all_between(unit.cfg, copy.ops.end - 1, scan.ops_of(at).start, is_harmless)
+        || (op.kind == Kind::Read && !is_by_value && !is_as_aligned(unit, copy))
+    {
+        return;
+    }
+    let rule = match op.kind {
+        Kind::Load => Rule::LoadFromOriginal,
+        Kind::CopyFrom => Rule::CopyFromOriginal,
+        _ => Rule::PassOriginal,
+    };
+    if op.kind == Kind::CopyFrom && !keep_apart(unit, at, &original) || !unit.allow(rule, op.inst) {
+        return;
+    }
+    if let Some(access) = Access::decode(&unit.func.dfg, op.inst) {
+        access.flags.plain().set_on(&mut unit.func.dfg, op.inst);
+    }
+    let source = unit.scan.ops[copy.read];
+    redirect(unit.func, &op, source.address(), i64::from(source.offset) + i64::from(inside));
+    unit.scan.places[at] = original;
+    unit.scan.ops[at].is_redirected = true;
+}
+
+/// Makes sure that the copy at `at` may read `original`, by making it a move if need be.
+fn keep_apart(unit: &mut Unit, at: usize, original: &Place) -> bool {
+    let call = Transfer::of(unit.func, unit.scan.ops[at].inst);
+    if !unit.scan.may_alias(original, &unit.scan.places[at + 1])
+        || unit.role_of(call.inst) == Some(Role::Memmove)
+    {
+        return true;
+    }
+    let Some(memmove) = unit.helper(Role::Memmove).filter(|_| unit.gate.fuel != Some(0)) else {
+        return false;
+    };
+    let length = resize(&mut before(unit.func, call.inst), I64, call.length);
+    memmove.take_over(unit.func, call.inst, &[call.to, call.from, length]);
+    unit.around.callees.update(unit.func);
+    true
+}
+
+fn is_as_aligned(unit: &Unit, copy: &Copy) -> bool {
+    let slot = unit.scan.slot_of(&unit.scan.ops[copy.write]);
+    let offset = unit.scan.ops[copy.write].origin.offset();
+    slot.zip(offset).is_some_and(|(slot, offset)| {
+        let needed = 1 << unit.func.sized_stack_slots[slot].align_shift.min(4);
+        offset % needed == 0 && super::temporaries::alignment(unit, copy.read) >= needed as u32
+    })
+}

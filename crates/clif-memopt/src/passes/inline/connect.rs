@@ -1,0 +1,177 @@
+//! Replaces one call by a copy of its callee.
+
+use super::by_value_size;
+use crate::analysis::scan::Marker;
+use crate::model::bytes::{WIDEST, carrier};
+use crate::model::callees::{Body, Call};
+use crate::rewrite::edges::new_block;
+use crate::rewrite::splice::{Counterparts, Splice};
+use crate::rewrite::transfer::Memory;
+use crate::rewrite::values::{alias, before, remove};
+use crate::unit::Unit;
+use alloc::vec::Vec;
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::ir::types::{I64, INVALID};
+use cranelift_codegen::ir::{
+    Block, BlockArg, BlockCall, ExceptionTable, Function, Inst, InstBuilder, InstructionData,
+    Opcode, StackSlot, StackSlotData, StackSlotKind, Value,
+};
+use smallvec::SmallVec;
+
+type Values = SmallVec<[Value; 8]>;
+type Args = SmallVec<[BlockArg; 8]>;
+
+pub(super) fn inline(unit: &mut Unit, map: &mut Counterparts, call: Inst, body: &Body) {
+    let func = &mut *unit.func;
+    let block = func.layout.inst_block(call).expect("the call is in the layout");
+    let mut args = Values::from_slice(func.dfg.inst_args(call));
+    let copies = copy_by_value(func, call, body, &mut args);
+    let rest = continuation(func, call, body);
+    let (srcloc, last_before) = (func.srcloc(call), func.layout.prev_inst(call));
+    remove(func, call);
+    let layout = &body.func.layout;
+    let blocks = core::iter::successors(layout.entry_block(), |&it| layout.next_block(it));
+    let keeps_regions = unit.config.module_wide_regions;
+    Splice { from: &body.func, into: func, map, keeps_regions, srcloc }.copy(blocks, block, &args);
+
+    let stack_map: Vec<_> = func.dfg.user_stack_map_entries(call).unwrap_or_default().to_vec();
+    let handlers = func.dfg.insts[call].exception_table();
+    for &exit in map.exits.iter().rev() {
+        if let Some(rest) = rest {
+            return_to(func, exit, rest);
+        }
+        if func.dfg.insts[exit].opcode().is_safepoint() {
+            func.dfg.append_user_stack_map_entries(exit, stack_map.iter().cloned());
+            if let Some(handlers) = handlers {
+                add_handlers(func, exit, handlers);
+            }
+        }
+    }
+
+    let first = last_before.map_or(func.layout.first_inst(block), |it| func.layout.next_inst(it));
+    let ends = rest.and_then(|it| func.layout.first_inst(it));
+    let own = map.new_slots().map(|slot| (slot, first));
+    for (slot, begins) in own.chain(copies.into_iter().map(|(slot, first)| (slot, Some(first)))) {
+        for (next, begins) in [(begins, true), (ends, false)] {
+            let marker = next.map(|next| before(func, next).ins().nop());
+            unit.around.lifetimes.extend(marker.map(|it| (it, Marker { slot, begins })));
+        }
+    }
+}
+
+/// Gives each `sarg` argument a slot of its own. Returns those, with the start of each copy.
+fn copy_by_value(
+    func: &mut Function,
+    call: Inst,
+    body: &Body,
+    args: &mut [Value],
+) -> Vec<(StackSlot, Inst)> {
+    let sizes = body.func.signature.params.iter().map(|it| by_value_size(it.purpose));
+    let copies = args.iter_mut().zip(sizes).filter_map(|(arg, size)| {
+        let size = size?;
+        let slot =
+            func.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, size, 4));
+        let at = &mut before(func, call);
+        let address = at.ins().stack_addr(I64, slot, 0);
+        let (source, target) =
+            (Memory::of_transfer(*arg, size), Memory::of_transfer(address, size));
+        let mut offset = 0;
+        while offset < size {
+            let width = 1 << (size - offset).min(WIDEST / 2).ilog2();
+            let value = source.load(at, carrier(width), offset);
+            target.store(at, value, offset);
+            offset += width;
+        }
+        *arg = address;
+        Some((slot, at.func.dfg.value_def(address).unwrap_inst()))
+    });
+    copies.collect()
+}
+
+/// The block that takes the callee's results and carries on. A tail call has none.
+fn continuation(func: &mut Function, call: Inst, body: &Body) -> Option<Block> {
+    let block = func.layout.inst_block(call)?;
+    if func.dfg.insts[call].opcode().is_return() {
+        return None;
+    }
+    let rest = func.dfg.make_block();
+    let types = body.func.signature.returns.iter().map(|it| it.value_type);
+    let results: Values = types.map(|ty| func.dfg.append_block_param(rest, ty)).collect();
+    if let Some(table) = func.dfg.insts[call].exception_table() {
+        let (normal, pool) =
+            (*func.dfg.exception_tables[table].normal_return(), &func.dfg.value_lists);
+        let target = normal.block(pool);
+        let args = normal.args(pool).map(|arg| match arg {
+            BlockArg::TryCallRet(index) => results[index as usize].into(),
+            _ => arg,
+        });
+        let args: Args = args.collect();
+        func.layout.insert_block_after(rest, block);
+        before(func, call).at_bottom(rest).ins().jump(target, &args);
+    } else {
+        let old = Values::from_slice(func.dfg.inst_results(call));
+        func.dfg.clear_results(call);
+        old.into_iter().zip(results).for_each(|(old, new)| alias(func, old, new));
+        let next = func.layout.next_inst(call)?;
+        func.layout.split_block(rest, next);
+    }
+    if func.layout.is_cold(block) {
+        func.layout.set_cold(rest);
+    }
+    Some(rest)
+}
+
+/// Turns a return into a jump to `rest`, and a tail call into a call and that jump.
+fn return_to(func: &mut Function, exit: Inst, rest: Block) {
+    match &mut func.dfg.insts[exit] {
+        InstructionData::MultiAry { opcode: Opcode::Return, .. } => {
+            let results: Args = func.dfg.inst_args(exit).iter().map(|&it| it.into()).collect();
+            func.replace(exit).jump(rest, &results);
+            return;
+        }
+        InstructionData::Call { opcode: opcode @ Opcode::ReturnCall, .. } => *opcode = Opcode::Call,
+        InstructionData::CallIndirect { opcode: opcode @ Opcode::ReturnCallIndirect, .. } => {
+            *opcode = Opcode::CallIndirect
+        }
+        _ => return,
+    }
+    func.dfg.make_inst_results(exit, INVALID);
+    let results: Args = func.dfg.inst_results(exit).iter().map(|&it| it.into()).collect();
+    let srcloc = func.srcloc(exit);
+    FuncCursor::new(func).after_inst(exit).with_srcloc(srcloc).ins().jump(rest, &results);
+}
+
+/// Makes a plain call a `try_call` with the handlers of the call that was inlined.
+fn add_handlers(func: &mut Function, call: Inst, handlers: ExceptionTable) {
+    let signature = func.dfg.call_signature(call);
+    let (Some(signature), true) =
+        (signature, Call::decode(func, call).is_some_and(|it| !it.is_libcall(func)))
+    else {
+        return;
+    };
+    let block = func.layout.inst_block(call).expect("the call is in the layout");
+    let rest = new_block(func, block, func.layout.is_cold(block));
+    while let Some(next) = func.layout.next_inst(call) {
+        func.layout.remove_inst(next);
+        func.layout.append_inst(next, rest);
+    }
+    let results = Values::from_slice(func.dfg.inst_results(call));
+    func.dfg.clear_results(call);
+    results.iter().for_each(|&it| func.dfg.attach_block_param(rest, it));
+
+    let dfg = &mut func.dfg;
+    let mut table = dfg.exception_tables[handlers].deep_clone(&mut dfg.value_lists);
+    let returned = (0..results.len() as u32).map(BlockArg::TryCallRet);
+    let normal = BlockCall::new(rest, returned, &mut dfg.value_lists);
+    table = cranelift_codegen::ir::ExceptionTableData::new(signature, normal, table.items());
+    let exception = dfg.exception_tables.push(table);
+    dfg.insts[call] = match dfg.insts[call] {
+        InstructionData::Call { args, func_ref, .. } => {
+            InstructionData::TryCall { opcode: Opcode::TryCall, args, func_ref, exception }
+        }
+        InstructionData::CallIndirect { args, .. } => {
+            InstructionData::TryCallIndirect { opcode: Opcode::TryCallIndirect, args, exception }
+        }
+        _ => unreachable!("a body with handlers of its own is not inlined under others"),
+    };
+}

@@ -1,0 +1,131 @@
+//! Prices an optimized function, and keeps a copy if callers may want to inline it.
+
+use super::Scratch;
+use super::cost::{LARGEST_BODY, of_instruction};
+use crate::analysis::scan::{Kind, ObjectKind};
+use crate::facts::Inline;
+use crate::model::callees::{Body, Call, CallTarget, Savings};
+use crate::model::constant::{Assumption, constant_given};
+use crate::rewrite::splice::Splice;
+use crate::unit::Unit;
+use alloc::vec;
+use alloc::vec::Vec;
+use cranelift_codegen::ir::{Function, GlobalValueData, InstructionData, SourceLoc};
+use cranelift_codegen::isa::CallConv;
+
+/// The largest body that the embedder can force.
+const LARGEST_FORCED: u32 = 20_000;
+/// What it is worth that a slot no longer escapes, beyond its accesses in the callee.
+const PROMOTION: u32 = 12;
+
+/// The function as a body to inline, if it is fit to be one.
+pub(crate) fn body(unit: &mut Unit, scratch: &mut Scratch) -> Option<Body> {
+    let policy = unit.around.own.map_or(Inline::Auto, |it| it.inline);
+    let limit = if policy == Inline::Always { LARGEST_FORCED } else { LARGEST_BODY };
+    unit.need_scan();
+    if policy == Inline::Never || unit.scan.census.instructions > 4 * limit || !is_movable(unit) {
+        return None;
+    }
+    let (func, cfg) = (&*unit.func, &*unit.cfg);
+    let blocks = cfg.nodes().map(|node| cfg.block(node));
+    let insts = blocks.clone().flat_map(|it| func.layout.block_insts(it));
+    let cost = insts
+        .map(|it| of_instruction(func.dfg.insts[it].opcode(), func.dfg.inst_args(it).len()))
+        .sum::<u32>()
+        + (cfg.edge_count() / 8) as u32;
+    if cost > limit {
+        return None;
+    }
+    let mut copy = Function::with_name_signature(Default::default(), func.signature.clone());
+    let entry = copy.dfg.make_block();
+    copy.layout.append_block(entry);
+    let params =
+        func.signature.params.iter().map(|it| copy.dfg.append_block_param(entry, it.value_type));
+    let params: Vec<_> = params.collect();
+    let (keeps_regions, srcloc) = (unit.config.module_wide_regions, SourceLoc::default());
+    Splice { from: func, into: &mut copy, map: &mut scratch.counterparts, keeps_regions, srcloc }
+        .copy(blocks, entry, &params);
+    copy.stack_limit =
+        func.stack_limit.map(|_| copy.create_global_value(GlobalValueData::VMContext));
+    Some(Body {
+        func: copy,
+        cost,
+        savings: savings(unit, cost),
+        is_forced: policy == Inline::Always,
+        touches_memory: unit
+            .scan
+            .ops
+            .iter()
+            .any(|op| op.is_reader() || op.is_writer() || op.kind == Kind::Opaque)
+            || func.signature.params.iter().any(|it| super::by_value_size(it.purpose).is_some()),
+        handler_convention: handler_convention(unit),
+    })
+}
+
+/// Whether the body means the same in another function's frame.
+fn is_movable(unit: &Unit) -> bool {
+    let func = &*unit.func;
+    let calls_itself = unit.scan.ops.iter().filter(|op| op.kind == Kind::Opaque).any(|op| {
+        Call::decode(func, op.inst).is_some_and(|it| it.symbol(func) == Some(unit.around.symbol))
+    });
+    !calls_itself
+        && !unit.scan.census.inspects_frame
+        && func.dfg.dynamic_types.is_empty()
+        && func.debug_tags.is_empty()
+        && func.sized_stack_slots.values().all(|it| it.key.is_none())
+        && unit.around.own.is_none_or(|it| it.volatile_slots.is_empty())
+        && (unit.config.module_wide_regions || !unit.around.has_volatile_region(func))
+}
+
+fn savings(unit: &Unit, cost: u32) -> Vec<Savings> {
+    let (func, scan) = (&*unit.func, &*unit.scan);
+    let params = func.dfg.block_params(unit.cfg.block(0));
+    let mut savings = vec![Savings::default(); params.len()];
+    for op in &scan.ops {
+        let data = op.origin.object().map(|it| &scan.objects[it]);
+        if let Some((ObjectKind::Param { index, .. }, data)) = data.map(|it| (it.kind, it)) {
+            let is_promotable = data.escape.is_none() && !data.is_indexed;
+            let is_first = savings[index].if_slot == 0;
+            savings[index].if_slot +=
+                if is_promotable { 2 + PROMOTION * u32::from(is_first) } else { 1 };
+        }
+        let target = matches!(op.kind, Kind::Opaque).then(|| Call::decode(func, op.inst)).flatten();
+        if let Some(CallTarget::Indirect(target)) = target.map(|it| it.target)
+            && let Some(index) =
+                params.iter().position(|&it| it == func.dfg.resolve_aliases(target))
+        {
+            savings[index].if_constant += 40;
+        }
+    }
+    // A branch that one parameter decides takes a share of the body with it.
+    let tests =
+        unit.cfg.nodes().filter_map(|node| match func.dfg.insts[unit.cfg.terminator(node)] {
+            InstructionData::Brif { arg, .. } | InstructionData::BranchTable { arg, .. } => {
+                Some(arg)
+            }
+            _ => None,
+        });
+    for test in tests.take(8) {
+        let decides = |&param: &_| {
+            constant_given(&func.dfg, test, &[(param, Assumption::Equals(1))]).is_some()
+        };
+        if let Some(index) = params.iter().take(8).position(decides) {
+            savings[index].if_constant =
+                (savings[index].if_constant + 2 + cost / 6).min(cost / 2 + 40);
+        }
+    }
+    savings
+}
+
+/// See [`Body::handler_convention`].
+fn handler_convention(unit: &Unit) -> Option<Option<CallConv>> {
+    let func = &*unit.func;
+    let conventions = unit.scan.ops.iter().filter_map(|op| {
+        let call = Call::decode(func, op.inst).filter(|it| !it.is_libcall(func))?;
+        let is_patchable =
+            matches!(call.target, CallTarget::Direct(it) if func.dfg.ext_funcs[it].patchable);
+        let has_handlers = func.dfg.insts[op.inst].opcode().is_branch();
+        Some(Some(call.signature.call_conv).filter(|_| !has_handlers && !is_patchable))
+    });
+    conventions.reduce(|a, b| a.filter(|_| a == b))
+}

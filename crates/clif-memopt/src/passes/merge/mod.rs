@@ -1,0 +1,40 @@
+//! Combines neighbouring accesses in a block into wider ones.
+//!
+//! ```text
+//! istore8 v1, v0+1
+//! istore8 (ushr v1, 8), v0      =>      store.i16 (bswap v1), v0
+//! ```
+//!
+//! Stores merge if they write constants, the pieces of one value, or the bytes of neighbouring
+//! loads, perhaps with some bits set or cleared. Loads merge if they are shifted and combined into
+//! one integer.
+//!
+//! # Soundness
+//!
+//! The wide access touches exactly the bytes that the narrow ones did, under the same region and
+//! Spectre guard, and stands where the last of them stood. Nothing in between touches those bytes
+//! or can leave while they are visible. Stores merge only if none can fault, since a fault would
+//! show which had been made. Loads that can fault must share a trap code and have no effect
+//! between them.
+
+mod loads;
+mod origins;
+mod stores;
+mod wide;
+
+use crate::unit::Unit;
+
+pub(crate) fn run(unit: &mut Unit) {
+    unit.need_places();
+    unit.need_dominators();
+    let rewrites = unit.gate.rewrites;
+    for node in unit.cfg.nodes() {
+        if unit.scan.ops_in(node).len() > 1 {
+            loads::run(unit, node);
+        }
+        stores::run(unit, node);
+    }
+    if unit.gate.rewrites != rewrites {
+        unit.instructions_changed();
+    }
+}

@@ -1,0 +1,219 @@
+//! Merges matching accesses in the arms of a diamond or a switch.
+//!
+//! ```text
+//! block1: store v1, v0   jump block3          block1: jump block3(v1)
+//! block2: store v2, v0   jump block3    =>    block2: jump block3(v2)
+//!                                             block3(v3): store v3, v0
+//! ```
+//!
+//! # Soundness
+//!
+//! Every path makes the same access as before, with the same region and trap code. Between its
+//! old and its new place nothing touches its bytes, nothing can leave while the difference is
+//! visible, and if it can trap there is no effect at all. Arms that lack the store bypass it.
+
+use crate::analysis::cfg::{Edge, Node};
+use crate::analysis::scan::Kind;
+use crate::model::access::Access;
+use crate::model::bytes::{Bytes, Part};
+use crate::rewrite::assemble::{assemble, loaded};
+use crate::rewrite::edges::{append_arg, new_block, retarget};
+use crate::rewrite::values::{
+    available_in, before, before_as, can_recompute, recompute, remove, replace,
+};
+use crate::rule::Rule;
+use crate::unit::Unit;
+use alloc::vec;
+use alloc::vec::Vec;
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::ir::{Block, BlockArg, InstBuilder};
+
+/// How many ops at the end or start of an arm are looked at.
+const DEPTH: usize = 8;
+
+pub(super) fn run(unit: &mut Unit) {
+    // A block that has gained an access is not what its ops say.
+    let mut is_changed = vec![false; unit.cfg.len()];
+    for node in unit.cfg.nodes() {
+        if unit.cfg.predecessors(node).len() > 1 && !unit.cfg.is_header(node) {
+            is_changed[node] = sink_stores(unit, node, &is_changed);
+        }
+        if unit.cfg.successors(node).len() > 1 {
+            hoist_loads(unit, node);
+        }
+    }
+}
+
+/// Whether the access at `at` can change places with all of `others`.
+fn can_cross(unit: &mut Unit, at: usize, mut others: core::ops::Range<usize>) -> bool {
+    let (place, is_store) = (unit.scan.places[at], unit.scan.ops[at].is_writer());
+    let can_trap = unit.may_leave(at);
+    others.all(|other| {
+        let scan = &*unit.scan;
+        let is_call =
+            matches!(scan.ops[other].kind, Kind::Call { .. } | Kind::Opaque | Kind::Return);
+        let conflicts = scan.may_write(other, &place) || (is_store && scan.may_read(other, &place));
+        let is_ordered = can_trap || !is_store || scan.is_visible_on_leaving(other, &place);
+        !is_call
+            && !conflicts
+            && !(can_trap && scan.has_effect(other, at))
+            && !(is_ordered && unit.may_leave(other))
+    })
+}
+
+fn is_match(unit: &Unit, a: usize, b: usize) -> bool {
+    let (scan, dfg) = (&*unit.scan, &unit.func.dfg);
+    let flags = |at: usize| Access::of(dfg, scan.ops[at].inst).flags.plain();
+    scan.ops[a].kind == scan.ops[b].kind
+        && scan.places[a].is_same_range(&scan.places[b])
+        && scan.places[a].guard == scan.places[b].guard
+        && flags(a) == flags(b)
+        // Cranelift writes an `i128` in two steps, and a fault may fall between them.
+        && (scan.ops[a].size <= 8 || dfg.value_type(scan.ops[a].value()).is_vector() == dfg.value_type(scan.ops[b].value()).is_vector())
+}
+
+/// The store in an arm that matches `model` and can go to the arm's end.
+fn last_match(unit: &mut Unit, arm: Node, model: usize) -> Option<usize> {
+    let ops = unit.scan.ops_in(arm);
+    let found = ops.clone().rev().take(DEPTH).find(|&at| is_match(unit, model, at))?;
+    can_cross(unit, found, found + 1..ops.end).then_some(found)
+}
+
+/// Says whether the join itself gained a store.
+fn sink_stores(unit: &mut Unit, join: Node, is_changed: &[bool]) -> bool {
+    let edges = unit.cfg.predecessors(join);
+    let is_arm = |edge: &Edge| {
+        unit.cfg.successors(edge.from()).len() == 1
+            && !unit.func.dfg.insts[edge.branch].opcode().is_call()
+            && !is_changed[edge.from()]
+            && !unit.scan.ops_in(edge.from()).is_empty()
+    };
+    let (count, mut arms): (_, Vec<Edge>) =
+        (edges.len(), edges.iter().copied().filter(is_arm).collect());
+    let mut target = None;
+    let models = arms.iter().take(2).flat_map(|arm| unit.scan.ops_in(arm.from()).rev().take(DEPTH));
+    for model in
+        models.filter(|_| arms.len() > 1).collect::<smallvec::SmallVec<[usize; 2 * DEPTH]>>()
+    {
+        if unit.scan.ops[model].kind != Kind::Store || !unit.gate.spend(arms.len() * DEPTH) {
+            continue;
+        }
+        let stores =
+            arms.iter().filter_map(|&arm| Some((arm, last_match(unit, arm.from(), model)?)));
+        let stores: Vec<(Edge, usize)> = stores.collect();
+        // Once the arms have a join of their own, a store must come from all of them.
+        if stores.len() < if target.is_some() { arms.len() } else { 2 } {
+            continue;
+        }
+        let head = stores
+            .iter()
+            .map(|it| it.0.from())
+            .reduce(|a, b| unit.dominators.common(a, b))
+            .unwrap_or(0);
+        let address = unit.scan.ops[model].address();
+        let is_shared = unit.scan.birth(&unit.scan.places[model]) <= head
+            && can_recompute(unit.func, address, &available_in((unit.cfg, unit.dominators), head));
+        if is_shared && unit.allow(Rule::SinkStores, unit.scan.ops[model].inst) {
+            arms = stores.iter().map(|it| it.0).collect();
+            let block = *target.get_or_insert_with(|| {
+                if arms.len() == count {
+                    unit.cfg.block(join)
+                } else {
+                    private_join(unit, join, &arms)
+                }
+            });
+            sink(unit, &stores, model, head, block);
+        }
+    }
+    target == Some(unit.cfg.block(join))
+}
+
+/// Puts a block between some of a join's edges and the join.
+fn private_join(unit: &mut Unit, join: Node, arms: &[Edge]) -> Block {
+    let (func, target) = (&mut *unit.func, unit.cfg.block(join));
+    let is_cold = arms.iter().all(|it| func.layout.is_cold(unit.cfg.block(it.from())));
+    let block = new_block(func, unit.cfg.block(arms[arms.len() - 1].from()), is_cold);
+    let types: Vec<_> = func.dfg.block_param_types(target).collect();
+    let args: Vec<BlockArg> =
+        types.into_iter().map(|ty| func.dfg.append_block_param(block, ty).into()).collect();
+    FuncCursor::new(func).at_bottom(block).ins().jump(target, &args);
+    arms.iter().for_each(|&arm| retarget(func, arm, block));
+    block
+}
+
+fn sink(unit: &mut Unit, stores: &[(Edge, usize)], model: usize, head: Node, block: Block) {
+    let (inst, access) =
+        (unit.scan.ops[model].inst, Access::of(&unit.func.dfg, unit.scan.ops[model].inst));
+    for &(arm, at) in stores {
+        let op = unit.scan.ops[at];
+        let parts = [Part::whole(op.size, Bytes::of(&unit.func.dfg, op.value()))];
+        let value = assemble(&mut before_as(unit.func, arm.branch, op.inst), access.ty, &parts);
+        append_arg(unit.func, arm, value);
+        remove(unit.func, op.inst);
+        unit.scan.forget(at);
+    }
+    let value = unit.func.dfg.append_block_param(block, access.ty);
+    let first = unit.func.layout.first_inst(block).expect("a block has a terminator");
+    let at = &mut before_as(unit.func, first, inst);
+    let address = recompute(at, access.address, &available_in((unit.cfg, unit.dominators), head));
+    access.flags.plain().store(at, value, address, access.offset);
+}
+
+fn hoist_loads(unit: &mut Unit, head: Node) {
+    let branch = unit.cfg.terminator(head);
+    let is_arm = |it: Node| {
+        it > head
+            && unit.cfg.predecessors(it).iter().all(|edge| edge.from() == head)
+            && !unit.scan.ops_in(it).is_empty()
+    };
+    if unit.func.dfg.insts[branch].opcode().is_call()
+        || unit.cfg.successors(head).len() > 64
+        || !unit.cfg.successors(head).all(is_arm)
+    {
+        return;
+    }
+    let mut arms: Vec<Node> = unit.cfg.successors(head).collect();
+    arms.sort_unstable();
+    arms.dedup();
+    for model in unit.scan.ops_in(arms[0]).take(DEPTH) {
+        if arms.len() < 2
+            || unit.scan.ops[model].kind != Kind::Load
+            || unit.scan.birth(&unit.scan.places[model]) > head
+        {
+            continue;
+        }
+        let first_match = |&arm: &Node| {
+            let ops = unit.scan.ops_in(arm);
+            let found = ops.clone().take(DEPTH).find(|&at| is_match(unit, model, at))?;
+            can_cross(unit, found, ops.start..found).then_some(found)
+        };
+        let Some(loads) = arms.iter().map(first_match).collect::<Option<Vec<usize>>>() else {
+            continue;
+        };
+        let (inst, access) =
+            (unit.scan.ops[model].inst, Access::of(&unit.func.dfg, unit.scan.ops[model].inst));
+        if !can_recompute(
+            unit.func,
+            access.address,
+            &available_in((unit.cfg, unit.dominators), head),
+        ) || !unit.allow(Rule::HoistLoads, inst)
+        {
+            continue;
+        }
+        let at = &mut before_as(unit.func, branch, inst);
+        let address =
+            recompute(at, access.address, &available_in((unit.cfg, unit.dominators), head));
+        let value = access.flags.plain().load(at, access.ty, address, access.offset);
+        for at in loads {
+            let op = unit.scan.ops[at];
+            let load = Access::of(&unit.func.dfg, op.inst);
+            let value = loaded(
+                &mut before(unit.func, op.inst),
+                &load,
+                &[Part::whole(op.size, Bytes::Of { value, from: 0 })],
+            );
+            replace(unit.func, op.inst, value);
+            unit.scan.forget(at);
+        }
+    }
+}

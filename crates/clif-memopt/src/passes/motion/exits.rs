@@ -1,0 +1,212 @@
+//! Keeps a location in a register throughout a loop, and stores it at the exits.
+//!
+//! The loop's accesses go to a new slot instead, which scalar replacement then promotes.
+//!
+//! # Soundness
+//!
+//! The address is the same on every round and cannot fault. Nothing else in the loop touches the
+//! bytes, nothing can leave it sideways while they are visible, and it waits for no other thread.
+//! Each exit either comes after one of the stores, or follows a store made just before the loop,
+//! so no path gains its first store.
+
+use crate::analysis::accessible::Use;
+use crate::analysis::address::Base;
+use crate::analysis::cfg::Node;
+use crate::analysis::scan::Kind;
+use crate::model::access::{Access, Flags};
+use crate::rewrite::edges::point_on_edge;
+use crate::rewrite::values::{available_in, before, before_as, can_recompute, recompute};
+use crate::rule::Rule;
+use crate::unit::Unit;
+use alloc::vec::Vec;
+use cranelift_codegen::ir::types::I64;
+use cranelift_codegen::ir::{InstBuilder, StackSlotData, StackSlotKind};
+use smallvec::SmallVec;
+
+const MOST_OPS: usize = 256;
+const MOST_EXITS: usize = 8;
+/// The most locations that one loop keeps in registers this way.
+const MOST_LOCATIONS: usize = 6;
+
+struct Loop {
+    header: Node,
+    ops: Vec<usize>,
+    /// Each way out: its target, and its index among the target's edges.
+    exits: SmallVec<[(Node, usize); MOST_EXITS]>,
+}
+
+pub(super) fn run(unit: &mut Unit) {
+    if !unit.cfg.has_cycles || !unit.target.licm || !unit.dominators.is_reducible {
+        return;
+    }
+    let is_invariant_store = |unit: &Unit, at: usize| {
+        let op = &unit.scan.ops[at];
+        op.kind == Kind::Store
+            && unit
+                .loops
+                .innermost(op.node())
+                .is_some_and(|it| unit.scan.birth(&unit.scan.places[at]) < it)
+    };
+    let mut headers: Vec<Node> = Vec::new();
+    for at in (0..unit.scan.ops.len()).filter(|&at| is_invariant_store(unit, at)) {
+        let innermost = unit.loops.innermost(unit.scan.ops[at].node());
+        headers.extend(core::iter::successors(innermost, |&it| unit.loops.outer(it)).take(3));
+    }
+    // Outer loops first.
+    headers.sort_unstable();
+    headers.dedup();
+    let mut end = 0;
+    for header in headers {
+        let Some(found) = (header >= end).then(|| survey(unit, header)).flatten() else { continue };
+        let mut promoted = 0;
+        for &at in &found.ops {
+            if promoted < MOST_LOCATIONS
+                && unit.scan.ops[at].kind == Kind::Store
+                && unit.scan.birth(&unit.scan.places[at]) < header
+            {
+                promoted += usize::from(promote(unit, &found, at).is_some());
+            }
+        }
+        // The stores at its exits are not among the ops, so leave the loops next to it alone.
+        if promoted > 0 {
+            end = unit.loops.last(header) + 1;
+        }
+    }
+}
+
+fn survey(unit: &mut Unit, header: Node) -> Option<Loop> {
+    let mut found = Loop { header, ops: Vec::new(), exits: SmallVec::new() };
+    for node in header..=unit.loops.last(header) {
+        unit.gate.spend(1 + unit.loops.depth(node) as usize).then_some(())?;
+        if !unit.loops.contains(header, node) {
+            continue;
+        }
+        let ops = unit.scan.ops_in(node);
+        let is_call =
+            |at: usize| matches!(unit.scan.ops[at].kind, Kind::Opaque | Kind::Call { .. });
+        (found.ops.len() + ops.len() <= MOST_OPS && !ops.clone().any(is_call)).then_some(())?;
+        found.ops.extend(ops);
+        for (index, next) in
+            unit.cfg.successors(node).enumerate().filter(|it| !unit.loops.contains(header, it.1))
+        {
+            let is_this =
+                |it: &crate::analysis::cfg::Edge| (it.from(), it.index as usize) == (node, index);
+            found
+                .exits
+                .push((next, unit.cfg.predecessors(next).iter().take(64).position(is_this)?));
+            (found.exits.len() <= MOST_EXITS).then_some(())?;
+        }
+    }
+    Some(found)
+}
+
+fn promote(unit: &mut Unit, found: &Loop, store: usize) -> Option<()> {
+    let (header, place) = (found.header, unit.scan.places[store]);
+    let access = Access::of(&unit.func.dfg, unit.scan.ops[store].inst);
+    unit.gate.spend(found.ops.len()).then_some(())?;
+    let mut own = SmallVec::<[usize; 8]>::new();
+    for &at in &found.ops {
+        let (scan, op) = (&*unit.scan, &unit.scan.ops[at]);
+        let is_own = matches!(op.kind, Kind::Load | Kind::Store)
+            && scan.places[at].is_same_range(&place)
+            && scan.places[at].guard == Base::ZERO
+            && op.region == place.region;
+        let conflicts = if is_own {
+            unit.may_leave(at)
+        } else {
+            op.is_volatile
+                || scan.may_read(at, &place)
+                || scan.may_write(at, &place)
+                || (scan.is_visible_on_leaving(at, &place) && unit.may_leave(at))
+        };
+        (!conflicts).then_some(())?;
+        own.extend(is_own.then_some(at));
+    }
+    let mut entries =
+        unit.cfg.predecessors(header).iter().enumerate().filter(|it| it.1.from() < header);
+    let (entry, before_loop) = entries
+        .next()
+        .map(|it| (it.0, it.1.from()))
+        .filter(|_| entries.next().is_none() && own.contains(&store))?;
+    let (scan, graph) = (&*unit.scan, (&*unit.cfg, &*unit.dominators));
+    let stores = || own.iter().map(|&at| &scan.ops[at]).filter(|op| op.is_writer());
+    let follows_store = |&(to, which): &(Node, usize)| {
+        stores().any(|op| graph.1.dominates(op.node(), graph.0.predecessors(to)[which].from()))
+    };
+    let is_always_stored = found.exits.iter().all(follows_store);
+    let needs_start = !is_always_stored || own.iter().any(|&at| scan.ops[at].is_reader());
+    let was_stored = || {
+        let start = scan.end_of(before_loop);
+        let walked =
+            scan.walk_back(graph.0, start, scan.birth(&place), |at| match scan.ops[at].kind {
+                Kind::Store if scan.places[at].covers(&place) => crate::analysis::paths::Step::Stop,
+                Kind::Opaque | Kind::Call { .. } => crate::analysis::paths::Step::Fail,
+                _ => crate::analysis::paths::Step::Continue,
+            });
+        walked == crate::analysis::paths::Walked::Stopped
+    };
+    let frequency: f32 = stores().map(|op| unit.loops.frequency(op.node())).sum();
+    let is_possible = frequency * 2.0 > unit.loops.frequency(header)
+        && (is_always_stored || scan.is_private(&place) || was_stored())
+        && (!needs_start || scan.is_accessible(graph, scan.end_of(before_loop), &place, Use::Read))
+        && (!needs_start || place.region.is_some() || scan.can_load_untagged(&scan.ops[store]))
+        && can_recompute(unit.func, access.address, &available_in(graph, before_loop));
+    (is_possible
+        && !has_poll(unit, found)
+        && unit.allow(Rule::StoreAtExits, unit.scan.ops[store].inst))
+    .then_some(())?;
+    rewrite(unit, found, &own, &access, needs_start.then_some(entry), before_loop);
+    Some(())
+}
+
+fn has_poll(unit: &mut Unit, found: &Loop) -> bool {
+    unit.need_polls();
+    let is_invariant = |&&at: &&usize| unit.scan.birth(&unit.scan.places[at]) < found.header;
+    let loads = found.ops.iter().filter(is_invariant).map(|&at| &unit.scan.ops[at]);
+    loads.filter(|op| op.kind == Kind::Load).any(|op| {
+        (op.trap.is_some() && unit.scan.uses(op.value()) == 0)
+            || !unit.polls.may_be_carried(op.value(), unit.loops.depth(found.header))
+    })
+}
+
+fn rewrite(
+    unit: &mut Unit,
+    found: &Loop,
+    own: &[usize],
+    access: &Access,
+    entry: Option<usize>,
+    before_loop: Node,
+) {
+    let slot = unit.func.create_sized_stack_slot(StackSlotData::new(
+        StackSlotKind::ExplicitSlot,
+        access.ty.bytes(),
+        4,
+    ));
+    let original = unit.scan.ops[own[own.len() - 1]].inst;
+    let edges = entry
+        .map(|it| (found.header, it, true))
+        .into_iter()
+        .chain(found.exits.iter().map(|it| (it.0, it.1, false)));
+    for (node, which, is_entry) in edges {
+        let next = point_on_edge(unit.func, unit.cfg, node, which);
+        let at = &mut before_as(unit.func, next, original);
+        let address =
+            recompute(at, access.address, &available_in((unit.cfg, unit.dominators), before_loop));
+        let ends = [
+            (access.flags.plain(), address, access.offset),
+            (Flags::NO_TRAP, at.ins().stack_addr(I64, slot, 0), 0),
+        ];
+        let (from, to) = if is_entry { (ends[0], ends[1]) } else { (ends[1], ends[0]) };
+        let value = from.0.load(at, access.ty, from.1, from.2);
+        to.0.store(at, value, to.1, to.2);
+    }
+    for &at in own {
+        let inst = unit.scan.ops[at].inst;
+        let address = before(unit.func, inst).ins().stack_addr(I64, slot, 0);
+        Access::redirect(&mut unit.func.dfg, inst, address, 0);
+        Flags::NO_TRAP.set_on(&mut unit.func.dfg, inst);
+        // The location is still written, as far as other loops and locations are concerned.
+        unit.scan.ops[at].kind =
+            if unit.scan.ops[at].is_writer() { Kind::Write } else { Kind::Read };
+    }
+}

@@ -1,0 +1,39 @@
+//! Moves loads and stores to where they run less often, or are written fewer times.
+//!
+//! | File | Moves |
+//! |---|---|
+//! | `arms` | Matching stores out of the arms of a branch to their join, and matching loads to its head |
+//! | `sink` | A load, or a store to a private slot, into the only branch that needs it |
+//! | `exits` | A loop's stores to one location to its exits |
+//!
+//! Each file says why it is sound. None adds a store to visible memory on a path that had none.
+
+mod arms;
+mod exits;
+mod sink;
+
+use crate::unit::Unit;
+
+#[derive(Default)]
+pub(crate) struct Scratch {
+    sink: sink::Scratch,
+}
+
+pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
+    let steps: [fn(&mut Unit, &mut Scratch); 3] = [
+        |unit, _| exits::run(unit),
+        |unit, scratch| sink::run(unit, &mut scratch.sink),
+        |unit, _| arms::run(unit),
+    ];
+    for step in steps {
+        unit.need_places();
+        unit.need_loops();
+        let (rewrites, blocks) = (unit.gate.rewrites, unit.func.dfg.num_blocks());
+        step(unit, scratch);
+        if unit.func.dfg.num_blocks() != blocks {
+            unit.graph_changed();
+        } else if unit.gate.rewrites != rewrites {
+            unit.instructions_changed();
+        }
+    }
+}

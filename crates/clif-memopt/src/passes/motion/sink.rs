@@ -1,0 +1,215 @@
+//! Sinks a load, or a store to a private slot, to a rarer block that holds all who need it.
+//!
+//! # Soundness
+//!
+//! The access cannot trap, and the new block is dominated by the old one and dominates every use
+//! of the loaded value, or every read of the slot. On no path between the two does anything write
+//! its bytes or unmap memory, or, for a store, read them.
+
+use crate::analysis::accessible::Point;
+use crate::analysis::cfg::Node;
+use crate::analysis::paths::{Step, Walked};
+use crate::analysis::reset;
+use crate::analysis::scan::Kind;
+use crate::model::effect::Effect;
+use crate::rule::Rule;
+use crate::unit::Unit;
+use alloc::vec::Vec;
+use cranelift_codegen::ir::{Inst, Value};
+use cranelift_entity::EntityRef;
+
+/// The new block may run this often for each time that the old one does.
+const MOST_FREQUENT: f32 = 0.6;
+const NOWHERE: u32 = u32::MAX;
+
+#[derive(Default)]
+pub(super) struct Scratch {
+    /// For each value, the nearest node that dominates all its uses.
+    needed_in: Vec<u32>,
+    /// The same for the reads of each object.
+    read_in: Vec<u32>,
+    /// The instructions of one block that could go elsewhere, last first.
+    movable: Vec<(Inst, Node)>,
+    /// The results that have moved out of the block.
+    moved: Vec<Value>,
+}
+
+pub(super) fn run(unit: &mut Unit, scratch: &mut Scratch) {
+    if unit.scan.census.slot_addresses > 0 {
+        sink_stores(unit, scratch);
+    }
+    let is_candidate = |unit: &Unit, at: usize| {
+        let op = &unit.scan.ops[at];
+        op.kind == Kind::Load && op.trap.is_none()
+    };
+    let Some(first) =
+        unit.cfg.nodes().find(|&it| unit.scan.ops_in(it).any(|at| is_candidate(unit, at)))
+    else {
+        return;
+    };
+    reset(&mut scratch.needed_in, unit.func.dfg.num_values(), NOWHERE);
+    for node in (first..unit.cfg.len()).rev() {
+        sink_loads(unit, scratch, node);
+    }
+}
+
+#[inline]
+fn include(unit: &Unit, known: &mut u32, node: Node) {
+    if *known as Node != node {
+        *known = if *known == NOWHERE { node } else { unit.dominators.common(*known as Node, node) }
+            as u32;
+    }
+}
+
+/// The block at or above `needed` in which an access from `node` would run less often.
+fn rarer_block(unit: &Unit, node: Node, needed: u32) -> Option<Node> {
+    let mut target = Some(needed as Node).filter(|_| needed != NOWHERE)?;
+    for _ in 0..8 {
+        if target <= node {
+            break;
+        }
+        let is_rarer = unit.loops.frequency(target) <= MOST_FREQUENT * unit.loops.frequency(node);
+        if is_rarer
+            && unit.loops.depth(target) <= unit.loops.depth(node)
+            && !unit.cfg.is_header(target)
+        {
+            return Some(target);
+        }
+        target = unit.dominators.parent(target);
+    }
+    None
+}
+
+/// Whether the access at `at` can be delayed until the start of `target`.
+fn can_wait(unit: &mut Unit, at: usize, target: Node) -> bool {
+    let (scan, place) = (&*unit.scan, &unit.scan.places[at]);
+    let (start, mut steps) = (Point { node: target, at: scan.ops_in(target).start }, 0);
+    let walked = scan.walk_back(unit.cfg, start, scan.ops[at].node(), |other| {
+        let op = &scan.ops[other];
+        steps += 1;
+        // Across a call, the address or the stored value would need a register of its own.
+        let is_call = matches!(op.kind, Kind::Call { .. } | Kind::Opaque);
+        match () {
+            () if other == at => Step::Stop,
+            () if is_call || op.may_unmap() || scan.may_write(other, place) => Step::Fail,
+            () if scan.ops[at].is_writer() && scan.may_read(other, place) => Step::Fail,
+            () => Step::Continue,
+        }
+    });
+    unit.gate.spend(steps) && walked == Walked::Stopped
+}
+
+fn move_to_start(unit: &mut Unit, inst: Inst, target: Node) {
+    let layout = &mut unit.func.layout;
+    let first = layout.first_inst(unit.cfg.block(target)).expect("a block has a terminator");
+    layout.remove_inst(inst);
+    layout.insert_inst(inst, first);
+}
+
+fn sink_stores(unit: &mut Unit, scratch: &mut Scratch) {
+    reset(&mut scratch.read_in, unit.scan.objects.len(), NOWHERE);
+    for op in unit.scan.ops.iter().filter(|op| op.is_reader()) {
+        if let Some(object) = op.origin.object() {
+            include(unit, &mut scratch.read_in[object.index()], op.node());
+        }
+    }
+    for at in (0..unit.scan.ops.len()).rev() {
+        let op = unit.scan.ops[at];
+        let Some(object) =
+            op.origin.object().filter(|_| op.kind == Kind::Store && op.origin.offset().is_some())
+        else {
+            continue;
+        };
+        let (data, mut needed) = (&unit.scan.objects[object], scratch.read_in[object.index()]);
+        if data.slot().is_none() || !data.chosen.is_empty() {
+            continue;
+        }
+        // A slot that escapes in one block is private until then, if there is no way back.
+        if !data.is_private() {
+            let first =
+                data.escape.and_then(|it| unit.cfg.node(unit.func.layout.inst_block(it.1?)?));
+            let is_late = |&it: &Node| {
+                it == data.last_exposure as Node
+                    && unit.cfg.cycle_span(it).is_empty()
+                    && data.exposed_from as usize > at
+            };
+            let Some(exposure) = first.filter(is_late) else { continue };
+            include(unit, &mut needed, exposure);
+        }
+        if let Some(target) = rarer_block(unit, op.node(), needed)
+            && can_wait(unit, at, target)
+            && unit.allow(Rule::SinkStore, op.inst)
+        {
+            move_to_start(unit, op.inst, target);
+        }
+    }
+}
+
+/// Notes where the block's operands are needed, and moves its loads with all that is made of them.
+fn sink_loads(unit: &mut Unit, scratch: &mut Scratch, node: Node) {
+    scratch.movable.clear();
+    let mut has_load = false;
+    let mut next = Some(unit.cfg.terminator(node));
+    while let Some(inst) = next {
+        next = unit.func.layout.prev_inst(inst);
+        let target = destination(unit, scratch, inst, node, &mut has_load);
+        scratch.movable.extend(target.map(|it| (inst, it)));
+        let dfg = &unit.func.dfg;
+        let mut note = |value| {
+            include(
+                unit,
+                &mut scratch.needed_in[dfg.resolve_aliases(value).index()],
+                target.unwrap_or(node),
+            )
+        };
+        match inst == unit.cfg.terminator(node) {
+            true => dfg.inst_values(inst).for_each(note),
+            false => dfg.inst_args(inst).iter().for_each(|&it| note(it)),
+        }
+    }
+    if !has_load {
+        return;
+    }
+    scratch.moved.clear();
+    let moved = &mut scratch.moved;
+    scratch.movable.reverse();
+    scratch.movable.retain(|&(inst, _)| {
+        let dfg = &unit.func.dfg;
+        let is_load = Effect::of(dfg.insts[inst].opcode()) == Effect::Access;
+        let follows =
+            dfg.inst_args(inst).iter().any(|&it| moved.contains(&dfg.resolve_aliases(it)));
+        let moves = follows || (is_load && moved.len() < 64 && unit.allow(Rule::SinkLoad, inst));
+        moved.extend(moves.then(|| unit.func.dfg.first_result(inst)));
+        moves
+    });
+    for &(inst, target) in scratch.movable.iter().rev() {
+        move_to_start(unit, inst, target);
+    }
+}
+
+/// Where an instruction of `node` could go. It dominates the places of all its users.
+#[inline]
+fn destination(
+    unit: &mut Unit,
+    scratch: &Scratch,
+    inst: Inst,
+    node: Node,
+    has_load: &mut bool,
+) -> Option<Node> {
+    let dfg = &unit.func.dfg;
+    let &[result] = dfg.inst_results(inst) else { return None };
+    let needed = scratch.needed_in[result.index()];
+    if needed as Node == node || needed == NOWHERE {
+        return None;
+    }
+    let target = rarer_block(unit, node, needed)?;
+    if Effect::of(dfg.insts[inst].opcode()) == Effect::Pure {
+        return Some(target);
+    }
+    let at = unit.scan.load_of(result).filter(|&at| unit.scan.ops[at].trap.is_none())?;
+    let is_safe = crate::model::access::Access::of(dfg, inst).flags.trap_code().is_none()
+        || unit.scan.slot_of(&unit.scan.ops[at]).is_some();
+    let target = (is_safe && can_wait(unit, at, target)).then_some(target)?;
+    *has_load = true;
+    Some(target)
+}
