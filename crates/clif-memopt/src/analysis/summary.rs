@@ -71,7 +71,7 @@ pub(crate) fn summarize(
                 }
                 _ => Access::Write,
             };
-            summary = summary.borrows(index, access, extent);
+            summary = summary.borrows(index, access, extent).readable(index, data.readable).writable(index, data.writable);
         }
     }
     Some(summary)

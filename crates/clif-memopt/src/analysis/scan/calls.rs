@@ -113,15 +113,15 @@ impl Walk<'_> {
         self.scan.census.calls += 1;
         let returned = facts.and_then(|it| it.returns_param);
         let ends_block = self.func.dfg.insts[self.inst].opcode().is_terminator();
-        let mut written = smallvec::SmallVec::<[(usize, u32, bool); 4]>::new();
+        let mut written = smallvec::SmallVec::<[(usize, u32, Option<u32>); 4]>::new();
         for (index, (&arg, abi)) in call.args.iter().zip(&call.signature.params).enumerate() {
             let origin = self.operand(arg).1;
-            let lent = facts.and_then(|it| it.params.get(&index)?.borrow);
+            let param = facts.and_then(|it| it.params.get(&index)).copied().unwrap_or_default();
             let borrow = match abi.purpose {
                 ArgumentPurpose::StructArgument(size) => {
                     Some(Borrow { access: Access::Read, extent: Extent::Bytes(size) })
                 }
-                _ => lent,
+                _ => param.borrow,
             };
             // The result of a `try_call` is not a value that we could follow.
             if borrow.is_none() || (ends_block && returned == Some(index)) {
@@ -134,18 +134,22 @@ impl Walk<'_> {
                 Extent::Bytes(size) => size,
                 Extent::Param(length) => self.length(call.args[length]),
             };
-            if matches!(access, Access::Read | Access::ReadWrite) {
-                self.through(call, index, Op { size, ..self.blank(Kind::Read) });
+            // What the callee was promised must stay there, whether it is used or not.
+            let reach = size.max(param.readable).max(param.writable);
+            let is_unused = access == Access::Unused && param.readable > 0;
+            if is_unused || matches!(access, Access::Read | Access::ReadWrite) {
+                self.through(call, index, Op { size: reach, ..self.blank(Kind::Read) });
             }
-            if !matches!(access, Access::Read | Access::Unused) {
-                written.push((index, size, access == Access::Initialize && !ends_block));
+            if param.writable > 0 || !matches!(access, Access::Read | Access::Unused) {
+                let is_certain = access == Access::Initialize && !ends_block && size != UNKNOWN_SIZE;
+                written.push((index, reach, is_certain.then_some(size)));
             }
         }
         for &(index, size, _) in &written {
             self.through(call, index, Op { size, ..self.blank(Kind::Write) });
         }
         self.other_effects(facts.filter(|_| !is_observed));
-        for &(index, size, _) in written.iter().filter(|it| it.2 && it.1 != UNKNOWN_SIZE) {
+        for (index, size) in written.iter().filter_map(|it| Some((it.0, it.2?))) {
             self.through(call, index, Op { size, ..self.blank(Kind::Init) });
         }
         if let Some(index) = returned.filter(|_| !ends_block) {
