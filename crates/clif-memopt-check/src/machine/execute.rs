@@ -185,6 +185,8 @@ impl<'a> Machine<'a> {
             }
             _ => match opcode {
                 Opcode::Nop => return Ok(()),
+                // Only its tags let a debugger find it.
+                Opcode::SequencePoint if !func.debug_tags.has(inst) => return Ok(()),
                 Opcode::Fence | Opcode::SequencePoint | Opcode::Debugtrap => {
                     return self.barrier(Moment::Barrier(opcode));
                 }

@@ -199,6 +199,7 @@ impl Machine<'_> {
         let mut response = self.meddle(&mut rng, &facts.writes, &spared, &call.args);
         if facts.writes == Part::Anything {
             self.disturb_runtime(&mut rng, &mut response, loans.is_empty());
+            response.moves_roots.take_if(|_| facts.reads != Part::Anything);
         }
         for loan in loans.iter().filter(|loan| loan.writes()) {
             let (start, len) = loan.written(&mut rng);
