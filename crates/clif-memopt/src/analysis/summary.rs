@@ -71,7 +71,10 @@ pub(crate) fn summarize(
                 }
                 _ => Access::Write,
             };
-            summary = summary.borrows(index, access, extent).readable(index, data.readable).writable(index, data.writable);
+            summary = summary
+                .borrows(index, access, extent)
+                .readable(index, data.readable)
+                .writable(index, data.writable);
         }
     }
     Some(summary)

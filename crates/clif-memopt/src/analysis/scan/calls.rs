@@ -141,7 +141,8 @@ impl Walk<'_> {
                 self.through(call, index, Op { size: reach, ..self.blank(Kind::Read) });
             }
             if param.writable > 0 || !matches!(access, Access::Read | Access::Unused) {
-                let is_certain = access == Access::Initialize && !ends_block && size != UNKNOWN_SIZE;
+                let is_certain =
+                    access == Access::Initialize && !ends_block && size != UNKNOWN_SIZE;
                 written.push((index, reach, is_certain.then_some(size)));
             }
         }

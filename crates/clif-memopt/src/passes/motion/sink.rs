@@ -148,11 +148,10 @@ fn sink_stores(unit: &mut Unit, scratch: &mut Scratch) {
 /// Notes where the block's operands are needed, and moves its loads with all that is made of them.
 fn sink_loads(unit: &mut Unit, scratch: &mut Scratch, node: Node) {
     scratch.movable.clear();
-    let mut has_load = false;
     let mut next = Some(unit.cfg.terminator(node));
     while let Some(inst) = next {
         next = unit.func.layout.prev_inst(inst);
-        let target = destination(unit, scratch, inst, node, &mut has_load);
+        let target = destination(unit, scratch, inst, node);
         scratch.movable.extend(target.map(|it| (inst, it)));
         let dfg = &unit.func.dfg;
         let mut note = |value| {
@@ -167,19 +166,23 @@ fn sink_loads(unit: &mut Unit, scratch: &mut Scratch, node: Node) {
             false => dfg.inst_args(inst).iter().for_each(|&it| note(it)),
         }
     }
-    if !has_load {
-        return;
-    }
-    scratch.moved.clear();
-    let moved = &mut scratch.moved;
-    scratch.movable.reverse();
-    scratch.movable.retain(|&(inst, _)| {
+    let Scratch { needed_in, movable, moved, .. } = scratch;
+    moved.clear();
+    movable.reverse();
+    movable.retain(|&(inst, _)| {
         let dfg = &unit.func.dfg;
         let is_load = Effect::of(dfg.insts[inst].opcode()) == Effect::Access;
         let follows =
             dfg.inst_args(inst).iter().any(|&it| moved.contains(&dfg.resolve_aliases(it)));
         let moves = follows || (is_load && moved.len() < 64 && unit.allow(Rule::SinkLoad, inst));
-        moved.extend(moves.then(|| unit.func.dfg.first_result(inst)));
+        let dfg = &unit.func.dfg;
+        if moves {
+            moved.push(dfg.first_result(inst));
+        } else {
+            for &arg in dfg.inst_args(inst) {
+                include(unit, &mut needed_in[dfg.resolve_aliases(arg).index()], node);
+            }
+        }
         moves
     });
     for &(inst, target) in scratch.movable.iter().rev() {
@@ -189,13 +192,7 @@ fn sink_loads(unit: &mut Unit, scratch: &mut Scratch, node: Node) {
 
 /// Where an instruction of `node` could go. It dominates the places of all its users.
 #[inline]
-fn destination(
-    unit: &mut Unit,
-    scratch: &Scratch,
-    inst: Inst,
-    node: Node,
-    has_load: &mut bool,
-) -> Option<Node> {
+fn destination(unit: &mut Unit, scratch: &Scratch, inst: Inst, node: Node) -> Option<Node> {
     let dfg = &unit.func.dfg;
     let &[result] = dfg.inst_results(inst) else { return None };
     let needed = scratch.needed_in[result.index()];
@@ -209,7 +206,5 @@ fn destination(
     let at = unit.scan.load_of(result).filter(|&at| unit.scan.ops[at].trap.is_none())?;
     let is_safe = crate::model::access::Access::of(dfg, inst).flags.trap_code().is_none()
         || unit.scan.slot_of(&unit.scan.ops[at]).is_some();
-    let target = (is_safe && can_wait(unit, at, target)).then_some(target)?;
-    *has_load = true;
-    Some(target)
+    (is_safe && can_wait(unit, at, target)).then_some(target)
 }
