@@ -1,0 +1,178 @@
+//! One measurement, made in a process of its own so that every run starts from the same state.
+
+use crate::{heap, names};
+use anyhow::{Context as _, Result, anyhow};
+use bench_harness::Trial;
+use clap::ValueEnum;
+use clif_memopt::{Config, Definition, Facts, Level, Optimizer, OptimizingModule, Pass, Stats};
+use cranelift_codegen::Context;
+use cranelift_codegen::control::ControlPlane;
+use cranelift_codegen::ir::Function;
+use cranelift_codegen::isa::TargetIsa;
+use cranelift_jit::{JITBuilder, JITModule};
+use cranelift_module::{Module, default_libcall_names};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+/// What to measure.
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(crate) enum Job {
+    /// Cranelift alone
+    Stock,
+    /// `Optimizer::run` on each function, then Cranelift
+    Function,
+    /// `Optimizer::run_batch`, then Cranelift
+    Batch,
+    /// `OptimizingModule`, which calls Cranelift
+    Module,
+    /// `Optimizer::run_batch` alone, with the presets' facts
+    Library,
+    /// Each pass's time
+    PassTime,
+    /// How much each pass adds to the peak of the heap
+    PassMemory,
+}
+
+/// Makes one measurement and prints its figures on stderr
+#[derive(clap::Args)]
+pub(crate) struct Worker {
+    job: Job,
+    file: PathBuf,
+    #[arg(long, default_value = "full", value_parser = ["fast", "full"])]
+    level: String,
+    #[arg(long)]
+    inline: bool,
+}
+
+/// The trial that runs a [`Worker`].
+pub(crate) fn trial(
+    name: &str,
+    arm: &str,
+    job: Job,
+    file: &Path,
+    options: &[&str],
+) -> Result<Trial<'static>> {
+    let mut command = Command::new(std::env::current_exe()?);
+    let job_name = job.to_possible_value().context("every job has a name")?;
+    command.args(["worker", job_name.get_name()]).arg(file).args(options);
+    let counted = if job == Job::Stock { "*worker::compile" } else { "*worker::optimize" };
+    Ok(Trial::command(name, arm, command).counting_only(counted))
+}
+
+impl Worker {
+    pub(crate) fn run(&self) -> Result<()> {
+        let read = || Ok(cranelift_reader::parse_functions(&std::fs::read_to_string(&self.file)?)?);
+        let functions: Result<_> = read();
+        let mut functions =
+            functions.with_context(|| format!("cannot read {}", self.file.display()))?;
+        let flags = [
+            ("opt_level", "speed"),
+            ("enable_verifier", "false"),
+            ("enable_llvm_abi_extensions", "true"),
+        ];
+        let module = JITModule::new(JITBuilder::with_flags(&flags, default_libcall_names())?);
+        if self.job == Job::Module {
+            return define(functions, OptimizingModule::with_config(module, self.config()));
+        }
+
+        let mut library = Duration::ZERO;
+        if self.job != Job::Stock {
+            let stats;
+            (stats, library) =
+                measured(|| optimize(&mut functions, self.config(), self.job, module.isa()))?;
+            eprintln!("memopt_seconds={} library_bytes={}", library.as_secs_f64(), heap::peak());
+            eprintln!("over_budget={}", u8::from(stats.over_budget()));
+            self.print_passes(&stats);
+        }
+        if matches!(self.job, Job::Stock | Job::Function | Job::Batch) {
+            let ((), cranelift) = measured(|| compile(&mut functions, module.isa()))?;
+            eprintln!(
+                "compile_seconds={} compile_bytes={}",
+                (library + cranelift).as_secs_f64(),
+                heap::peak()
+            );
+        }
+        Ok(())
+    }
+
+    fn config(&self) -> Config {
+        static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+        let level = if self.level == "fast" { Level::Fast } else { Level::Full };
+        let config = Config::default().level(level).inlining(self.inline);
+        match self.job {
+            Job::Module | Job::PassTime => config.clock(|| START.elapsed()),
+            // The peak never falls, so it can stand in for a clock, at one byte to the second.
+            Job::PassMemory => config.clock(|| Duration::from_secs(heap::peak())),
+            Job::Library => config.facts(Facts::default().libc().objc()),
+            Job::Stock | Job::Function | Job::Batch => config,
+        }
+    }
+
+    fn print_passes(&self, stats: &Stats) {
+        if matches!(self.job, Job::PassTime | Job::PassMemory) {
+            let mut rest = stats.time();
+            for &pass in Pass::ALL {
+                eprintln!("{pass}={}", stats.pass_time(pass).as_secs_f64());
+                rest = rest.saturating_sub(stats.pass_time(pass));
+            }
+            eprintln!("other={}", rest.as_secs_f64());
+        }
+    }
+}
+
+/// Times `work`, after which [`heap::peak`] is its own.
+fn measured<T>(work: impl FnOnce() -> Result<T>) -> Result<(T, Duration)> {
+    heap::reset();
+    let start = Instant::now();
+    Ok((work()?, start.elapsed()))
+}
+
+#[inline(never)]
+fn optimize(
+    functions: &mut [Function],
+    config: Config,
+    job: Job,
+    isa: &dyn TargetIsa,
+) -> Result<Stats> {
+    let mut optimizer = Optimizer::new(config);
+    let mut total = Stats::default();
+    if matches!(job, Job::Batch | Job::Library) {
+        let mut batch: Vec<_> = functions.iter_mut().map(Definition::new).collect();
+        optimizer.run_batch(&mut batch, isa)?.iter().for_each(|stats| total += stats);
+    } else {
+        for function in functions {
+            total += &optimizer.run(function, isa)?;
+        }
+    }
+    Ok(total)
+}
+
+#[inline(never)]
+fn compile(functions: &mut [Function], isa: &dyn TargetIsa) -> Result<()> {
+    let mut context = Context::new();
+    for function in functions {
+        context.clear();
+        std::mem::swap(&mut context.func, function);
+        let compiled = context.compile(isa, &mut ControlPlane::default());
+        compiled.map_err(|error| anyhow!("cannot compile {}: {}", error.func.name, error.inner))?;
+    }
+    Ok(())
+}
+
+fn define(functions: Vec<Function>, mut module: OptimizingModule<JITModule>) -> Result<()> {
+    let mut functions = names::declare(functions, &mut module)?;
+    let mut context = Context::new();
+    let ((), whole) = measured(|| {
+        for (id, function) in &mut functions {
+            context.clear();
+            std::mem::swap(&mut context.func, function);
+            module.define_function(*id, &mut context)?;
+        }
+        Ok(())
+    })?;
+    eprintln!("memopt_seconds={}", module.stats().time().as_secs_f64());
+    eprintln!("compile_seconds={} compile_bytes={}", whole.as_secs_f64(), heap::peak());
+    Ok(())
+}
