@@ -163,6 +163,25 @@ fn describe(func: &Function, subject: AnyEntity) -> String {
     }
 }
 
+/// A function's text, without the declarations that shrinking has left unused.
+fn listing(func: &Function) -> String {
+    let text = func.to_string();
+    let mut lines: Vec<_> = text.lines().collect();
+    let preamble = lines.iter().position(|it| it.trim_start().starts_with("block")).unwrap_or(0);
+    // A declaration refers only to earlier ones.
+    for index in (1..preamble).rev() {
+        let Some((name, rest)) = lines[index].trim().split_once(" = ") else { continue };
+        let mut words =
+            lines[index + 1..].iter().flat_map(|it| it.split(|c: char| !c.is_alphanumeric()));
+        // These have an effect by merely being there.
+        let matters = rest.contains("key =") || name.starts_with("region") || name == "stack_limit";
+        if !matters && !words.any(|word| word == name) {
+            lines.remove(index);
+        }
+    }
+    lines.join("\n") + "\n"
+}
+
 impl fmt::Display for Counterexample {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}", self.difference.trim_end())?;
@@ -178,8 +197,8 @@ impl fmt::Display for Counterexample {
         }
         writeln!(f, "\n; input")?;
         self.facts.iter().try_for_each(|facts| writeln!(f, "; {facts}"))?;
-        self.input.iter().try_for_each(|func| write!(f, "{func}"))?;
+        self.input.iter().try_for_each(|func| write!(f, "{}", listing(func)))?;
         let mut changed = self.output.iter().filter(|func| !self.input.contains(func));
-        changed.try_for_each(|func| write!(f, "\n; output\n{func}"))
+        changed.try_for_each(|func| write!(f, "\n; output\n{}", listing(func)))
     }
 }

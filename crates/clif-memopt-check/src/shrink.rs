@@ -3,6 +3,7 @@
 use crate::counterexample::Case;
 use cranelift_codegen::Context;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::flowgraph::ControlFlowGraph;
 use cranelift_codegen::ir::{BlockArg, Function, Inst, InstBuilder, Opcode, Type, Value, types};
 use cranelift_codegen::isa::TargetIsa;
 
@@ -179,6 +180,23 @@ fn is_pure(opcode: Opcode) -> bool {
     !(touches_memory || opcode.can_trap() || opcode.is_terminator() || opcode.other_side_effects())
 }
 
+/// Joins each block that only a plain jump leads to with the block before it.
+fn join_blocks(func: &mut Function, cfg: &ControlFlowGraph) {
+    for block in func.layout.blocks().collect::<Vec<_>>() {
+        let [from] = &cfg.pred_iter(block).collect::<Vec<_>>()[..] else { continue };
+        if func.dfg.insts[from.inst].opcode() == Opcode::Jump
+            && func.dfg.num_block_params(block) == 0
+        {
+            while let Some(inst) = func.layout.first_inst(block) {
+                func.layout.remove_inst(inst);
+                func.layout.insert_inst(inst, from.inst);
+            }
+            func.layout.remove_inst(from.inst);
+            func.layout.remove_block(block);
+        }
+    }
+}
+
 /// Removes what an edit has left unused.
 fn tidy(func: Function, isa: &dyn TargetIsa) -> Option<Function> {
     let mut context = Context::for_function(func);
@@ -186,6 +204,7 @@ fn tidy(func: Function, isa: &dyn TargetIsa) -> Option<Function> {
     context.eliminate_unreachable_code(isa).ok()?;
     context.remove_constant_phis(isa).ok()?;
     let mut func = context.func;
+    join_blocks(&mut func, &context.cfg);
     func.dfg.resolve_all_aliases();
     let mut uses = vec![0u32; func.dfg.num_values()];
     let insts = list(&func);

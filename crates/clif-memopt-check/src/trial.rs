@@ -160,7 +160,7 @@ impl<'a> Trial<'a> {
             && let Replayed::Differs(how) = self.replay(compiled, entry, input, &trace, false)
         {
             let stock_is_wrong = self.stock_is_wrong(entry, input, &trace);
-            if !(stock_is_wrong && trace.is_beyond_cranelift()) {
+            if !(stock_is_wrong && trace.has_poll()) {
                 let stock = if stock_is_wrong {
                     "which break the input too"
                 } else {

@@ -118,11 +118,10 @@ impl Machine<'_> {
         if (flags.aligned() || !is_plain) && address % len as u64 != 0 {
             return Err(Stop::undefined("an aligned or atomic access is misaligned"));
         }
-        let frame = self.frame();
-        let (scope, regions) = (frame.scope, &frame.body.func.dfg.alias_regions);
-        if regions.len() > 0 {
-            let region = flags.alias_region().map(|region| regions[region].user_id);
-            let noted = self.regions.access(scope, address..address + len as u64, region, is_store);
+        if let Some(region) = flags.alias_region() {
+            let frame = self.frame();
+            let (scope, id) = (frame.scope, frame.body.func.dfg.alias_regions[region].user_id);
+            let noted = self.regions.access(scope, address..address + len as u64, id);
             noted.map_err(|()| Stop::undefined("a byte is accessed under two regions"))?;
         }
         Ok(address)
@@ -155,12 +154,14 @@ impl Machine<'_> {
     }
 
     fn note_if_volatile(&mut self, address: u64, len: usize, stored: Option<Val>) {
-        let body = self.frame().body;
-        let object = self.memory.object_at(address).map(|id| &self.memory.objects[id]);
+        let (body, id) = (self.frame().body, self.memory.object_at(address));
+        let object = id.map(|id| &self.memory.objects[id]);
+        // A callee cannot know that it was given a volatile slot.
+        let is_own = id.is_some_and(|id| self.frame().objects.contains(&id));
         let region = self.instruction().1.alias_region();
         // Inlining may bring untagged accesses under a declaration, so those are only implied.
         let (is_marked, is_implied) = match (object, region) {
-            (Some(object), _) => (object.volatile, false),
+            (Some(object), _) => (object.volatile && is_own, false),
             (None, Some(region)) => (
                 self.code.facts.is_volatile_region(body.func.dfg.alias_regions[region].user_id),
                 false,

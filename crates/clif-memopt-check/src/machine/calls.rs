@@ -146,6 +146,9 @@ impl<'a> Machine<'a> {
         if let Some(facts) = body.facts {
             self.check_preconditions(facts, &call.args)?;
         }
+        let is_volatile =
+            |arg: &Val| arg.object().is_some_and(|id| self.memory.objects[id].volatile);
+        self.lends_volatile_slot |= call.args.iter().any(is_volatile);
         let first = self.memory.objects.len();
         self.allocate_slots(body)?;
         let args = self.copy_by_value_arguments(call)?;

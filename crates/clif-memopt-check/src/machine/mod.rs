@@ -95,6 +95,7 @@ struct Machine<'a> {
     /// The reference's events and volatile accesses so far.
     events: Vec<Event>,
     volatile: Vec<(VolatileAccess, Val)>,
+    lends_volatile_slot: bool,
     /// The objects that the world knows of, in the order in which it found them.
     escaped: Vec<ObjectId>,
     replay: Option<replay::Replay<'a>>,
@@ -124,6 +125,7 @@ impl<'a> Machine<'a> {
             idle_load: None,
             events: Vec::new(),
             volatile: Vec::new(),
+            lends_volatile_slot: false,
             escaped: Vec::new(),
             replay,
         }
@@ -163,6 +165,6 @@ pub(crate) fn record(
         memory: machine.memory,
         volatile: machine.volatile,
         counts: machine.counts.balances(),
-        mixes_tagged_and_untagged: machine.regions.mixed,
+        lends_volatile_slot: machine.lends_volatile_slot,
     })
 }

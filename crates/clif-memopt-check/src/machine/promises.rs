@@ -3,42 +3,22 @@
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
-/// How a byte has been used within one scope.
-#[derive(Clone, Copy, Default)]
-struct Use {
-    region: Option<u32>,
-    tagged_store: bool,
-    untagged_load: bool,
-}
-
-/// The regions under which bytes have been accessed. A scope is a call, or the whole run if
+/// The region under which each byte has been accessed. A scope is a call, or the whole run if
 /// regions hold across the module.
 #[derive(Default)]
 pub(super) struct Regions {
-    words: FxHashMap<(u32, u64), [Use; 8]>,
-    /// An untagged load and a tagged store met, which Cranelift takes to be impossible.
-    pub(super) mixed: bool,
+    words: FxHashMap<(u32, u64), [Option<u32>; 8]>,
 }
 
 impl Regions {
     /// Notes an access. Fails if one of its bytes belongs to another region.
-    pub(super) fn access(
-        &mut self,
-        scope: u32,
-        bytes: Range<u64>,
-        region: Option<u32>,
-        is_store: bool,
-    ) -> Result<(), ()> {
+    pub(super) fn access(&mut self, scope: u32, bytes: Range<u64>, region: u32) -> Result<(), ()> {
         for word in bytes.start / 8..bytes.end.div_ceil(8) {
-            let uses = self.words.entry((scope, word)).or_default();
+            let owners = self.words.entry((scope, word)).or_default();
             for address in bytes.start.max(word * 8)..bytes.end.min(word * 8 + 8) {
-                let it = &mut uses[address as usize % 8];
-                match region {
-                    Some(id) if *it.region.get_or_insert(id) != id => return Err(()),
-                    Some(_) => it.tagged_store |= is_store,
-                    None => it.untagged_load |= !is_store,
+                if *owners[address as usize % 8].get_or_insert(region) != region {
+                    return Err(());
                 }
-                self.mixed |= it.tagged_store && it.untagged_load;
             }
         }
         Ok(())
@@ -46,8 +26,8 @@ impl Regions {
 
     /// Whether a byte is known to belong to one of these regions.
     pub(super) fn is_in(&self, scope: u32, address: u64, ids: &[u32]) -> bool {
-        let uses = self.words.get(&(scope, address / 8));
-        uses.and_then(|uses| uses[address as usize % 8].region).is_some_and(|id| ids.contains(&id))
+        let owners = self.words.get(&(scope, address / 8));
+        owners.and_then(|it| it[address as usize % 8]).is_some_and(|id| ids.contains(&id))
     }
 }
 

@@ -11,8 +11,8 @@ use std::collections::BTreeMap;
 /// How closely a replay is held to the reference.
 #[derive(Clone, Copy)]
 pub(crate) struct Scrutiny {
-    /// Also check what Cranelift's own passes do not preserve: volatile accesses, source
-    /// locations, and untagged loads.
+    /// Also check what Cranelift's own passes do not preserve: volatile accesses and source
+    /// locations.
     pub(crate) before_cranelift: bool,
     /// The input has `can_move` loads, so the output may load what the reference did not.
     pub(crate) loads_may_move: bool,
@@ -305,10 +305,7 @@ impl<'a> Machine<'a> {
         if let Some((access, _)) = trace.volatile.get(replay.volatile_matched) {
             return Some(format!("a volatile access is lost, changed or moved: {access:x?}"));
         }
-        if replay.volatile_marked > trace.volatile.len() {
-            return Some("the output adds a volatile access".into());
-        }
-        (self.regions.mixed && !trace.mixes_tagged_and_untagged)
-            .then(|| "an untagged load reads bytes that a tagged store writes".into())
+        (replay.volatile_marked > trace.volatile.len() && !trace.lends_volatile_slot)
+            .then(|| "the output adds a volatile access".into())
     }
 }

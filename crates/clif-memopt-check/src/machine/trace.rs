@@ -133,13 +133,13 @@ pub(crate) struct Trace {
     pub(crate) memory: Memory,
     pub(super) volatile: Vec<(VolatileAccess, super::Val)>,
     pub(super) counts: Vec<(u64, i64, u32)>,
-    pub(super) mixes_tagged_and_untagged: bool,
+    /// A function of the module was given a volatile slot, so inlining may add accesses to it.
+    pub(super) lends_volatile_slot: bool,
 }
 
 impl Trace {
-    /// Whether the run relies on something that Cranelift's alias analysis takes to be
-    /// impossible: a poll that is answered, or an untagged load of a tagged store's bytes.
-    pub(crate) fn is_beyond_cranelift(&self) -> bool {
-        self.mixes_tagged_and_untagged || self.events.iter().any(|it| matches!(it, Event::Wake(_)))
+    /// Whether another thread answered a poll, which Cranelift takes to be impossible.
+    pub(crate) fn has_poll(&self) -> bool {
+        self.events.iter().any(|it| matches!(it, Event::Wake(_)))
     }
 }

@@ -178,8 +178,7 @@ fn prepare(
     for (entry, func) in input.iter().enumerate() {
         for input in program.inputs(entry) {
             let trace = machine::record(&code, &checker.terms, entry, &input, checker.patience);
-            let Some(trace) = trace.ok().filter(|it| !it.unfinished && !it.is_beyond_cranelift())
-            else {
+            let Some(trace) = trace.ok().filter(|it| !it.unfinished) else {
                 continue;
             };
             let script = Script::new(program, &input.args, &trace);
