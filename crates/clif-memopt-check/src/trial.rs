@@ -101,7 +101,8 @@ impl Checker {
             catch("the verifier", verify).map_err(fault)?;
             match self.through_cranelift(after) {
                 Ok(func) => compiled.get_or_insert_with(|| direct.clone())[function] = func,
-                Err(message) if self.through_cranelift(before).is_ok() => {
+                // What it refuses may have been inlined from any function.
+                Err(message) if input.iter().all(|it| self.through_cranelift(it).is_ok()) => {
                     return Err(fault(message));
                 }
                 Err(_) => {}

@@ -90,7 +90,8 @@ pub(super) fn update(body: &mut Body) {
 pub(super) fn update_flags(body: &mut Body) {
     let (ty, count) = (body.dice.pick(&[I8, I8, I16, I32]), body.dice.pick(&[2, 2, 3, 4]));
     let area = body.span(ty.bytes() * count, false);
-    let usual = body.dice.below(3);
+    let (usual, loads_first) = (body.dice.below(3), body.dice.percent(50));
+    let mut pending = Vec::new();
     for index in body.dice.order(count) {
         let field = area.part(index * ty.bytes(), ty.bytes());
         let (old, mask) = (body.load(field, ty), body.constant(ty));
@@ -99,16 +100,21 @@ pub(super) fn update_flags(body: &mut Body) {
             1 => body.ins().band(old, mask),
             _ => body.ins().bxor(old, mask),
         };
-        body.store(field, new);
+        pending.push((field, new));
+        if !loads_first {
+            body.store_all(&mut pending);
+        }
         body.rare_interruption();
     }
+    body.store_all(&mut pending);
 }
 
 /// Writes constants to neighbouring fields.
 pub(super) fn constant_run(body: &mut Body) {
-    let size = body.dice.pick(&[2, 3, 4, 7, 8, 12, 16, 24, 32, 32, 64, 288]);
+    let size = body.dice.pick(&[2, 3, 4, 7, 8, 12, 16, 24, 32, 64, 272, 288]);
     let area = body.span(size, false);
     let repeated = body.dice.pick(&[None, None, Some(0), Some(0), Some(0xabab_abab_abab_abab)]);
+    let repeated = if size > 64 { repeated.or(Some(0)) } else { repeated };
     let fields = body.fields(area);
     for index in body.dice.order(fields.len() as u32) {
         let (field, ty) = fields[index as usize];
@@ -236,6 +242,10 @@ impl Body<'_, '_> {
         if self.dice.percent(15) {
             self.interruption();
         }
+    }
+
+    pub(super) fn store_all(&mut self, pending: &mut Vec<(Area, Value)>) {
+        pending.drain(..).for_each(|(field, value)| self.store(field, value));
     }
 
     pub(super) fn int_field(&mut self) -> (Area, Type) {

@@ -15,6 +15,7 @@ use cranelift_frontend::{FuncInstBuilder, FunctionBuilder, FunctionBuilderContex
 const MAX_DEPTH: u32 = 3;
 
 /// The habits of the imagined frontend.
+#[derive(Clone, Copy)]
 pub(super) struct Style {
     /// How many in a hundred of the accesses that cannot fault say so.
     pub(super) notrap: u32,
@@ -23,6 +24,8 @@ pub(super) struct Style {
     /// The same, for accesses that leave out their region.
     pub(super) untagged_stores: u32,
     pub(super) untagged_loads: u32,
+    /// The same, for the places within an idiom where another may come between.
+    pub(super) interruptions: u32,
     pub(super) tags_regions: bool,
     pub(super) has_srclocs: bool,
 }
@@ -102,7 +105,8 @@ impl<'a, 'd> Body<'a, 'd> {
             notrap: dice.pick(&[0, 50, 100, 100]),
             odd_flags: dice.pick(&[0, 0, 0, 20]),
             untagged_stores: dice.pick(&[0, 0, 0, 15]),
-            untagged_loads: if dice.percent(4) { 15 } else { 0 },
+            untagged_loads: if dice.percent(10) { 15 } else { 0 },
+            interruptions: 30,
             tags_regions: plan.regions != Regions::Unused && dice.percent(85),
             has_srclocs: dice.percent(25),
         };
@@ -183,8 +187,14 @@ impl<'a, 'd> Body<'a, 'd> {
         } else {
             self.dice.pick(&idioms::SIMPLEST)
         };
+        let usual = self.style;
+        if self.dice.percent(20) {
+            // The textbook form, which has nothing to stop a rule from firing.
+            self.style = Style { notrap: 100, odd_flags: 0, interruptions: 0, ..usual };
+        }
         self.depth += 1;
         idiom(self);
+        self.style = usual;
         self.depth -= 1;
     }
 
@@ -197,7 +207,7 @@ impl<'a, 'd> Body<'a, 'd> {
 
     /// Sometimes puts something in the middle of an idiom, which may spoil it.
     pub(super) fn interruption(&mut self) {
-        if self.depth <= MAX_DEPTH && self.dice.percent(25) {
+        if self.depth <= MAX_DEPTH && self.dice.percent(self.style.interruptions) {
             self.statement();
         }
     }

@@ -1,15 +1,14 @@
 //! Idioms of calls.
 
-use super::areas::{Area, Base, Owner};
+use super::areas::{Area, Owner};
 use super::body::Body;
 use super::interface::{Interface, Param};
 use super::plan::{Regions, SHARED};
 use clif_memopt::Symbol;
 use cranelift_codegen::ir::types::{I32, I64};
 use cranelift_codegen::ir::{
-    AbiParam, BlockArg, DebugTag, ExceptionTableData, ExceptionTableItem, ExceptionTag,
-    ExtFuncData, ExternalName, FuncRef, Inst, InstBuilder, Signature, Type, UserStackMapEntry,
-    Value,
+    AbiParam, BlockArg, ExceptionTableData, ExceptionTableItem, ExceptionTag, ExtFuncData,
+    ExternalName, FuncRef, Inst, InstBuilder, Signature, Type, UserStackMapEntry, Value,
 };
 use cranelift_codegen::isa::CallConv;
 
@@ -17,7 +16,11 @@ use cranelift_codegen::isa::CallConv;
 const RECURSION_SHIFT: i64 = 13;
 
 impl Body<'_, '_> {
-    fn import(&mut self, symbol: &Symbol, signature: impl FnOnce() -> Signature) -> FuncRef {
+    pub(super) fn import(
+        &mut self,
+        symbol: &Symbol,
+        signature: impl FnOnce() -> Signature,
+    ) -> FuncRef {
         if let Some(known) = self.imported.iter().find(|it| it.0 == *symbol) {
             return known.1;
         }
@@ -40,7 +43,7 @@ impl Body<'_, '_> {
         callee
     }
 
-    fn add_stack_map(&mut self, call: Inst) {
+    pub(super) fn add_stack_map(&mut self, call: Inst) {
         for &slot in &self.roots {
             self.builder
                 .func
@@ -340,110 +343,4 @@ pub(super) fn try_call(body: &mut Body) {
         body.statements(2);
     });
     body.builder.switch_to_block(join);
-}
-
-/// A reference is spilled where stack maps name it, and loaded again after the calls.
-pub(super) fn safepoint(body: &mut Body) {
-    let root = body.new_slot(8);
-    let Base::Slot(slot) = root.base else { unreachable!("it was just made") };
-    body.assign(root, I64);
-    body.roots.push(slot);
-    match body.dice.below(4) {
-        0 if !body.plan.native => counting(body),
-        1 => defined(body),
-        _ => plain(body),
-    }
-    body.interruption();
-    body.roots.pop();
-    if body.dice.percent(80) {
-        body.observe(root, I64);
-    }
-}
-
-/// A debugger looks at a slot, from a sequence point or a call that may be patched away.
-pub(super) fn debugged(body: &mut Body) {
-    let local = body.new_slot(8);
-    let Base::Slot(slot) = local.base else { unreachable!("it was just made") };
-    for line in 0..2 {
-        body.assign(local, I64);
-        let point = if body.dice.percent(50) {
-            body.ins().sequence_point()
-        } else {
-            let callee =
-                body.import(&"breakpoint".into(), || Signature::new(CallConv::PreserveAll));
-            let call = body.ins().call(callee, &[]);
-            body.add_stack_map(call);
-            call
-        };
-        body.builder.func.debug_tags.set(point, [DebugTag::StackSlot(slot), DebugTag::User(line)]);
-    }
-}
-
-pub(super) fn string_function(body: &mut Body) {
-    let (first, second) = (body.span(16, true), body.span(16, true));
-    let (a, b, length) =
-        (body.pointer(first.part(4, 8)), body.pointer(second.part(4, 8)), body.int(I64, 8));
-    let result = match body.dice.below(6) {
-        0 => body.call_named("Memcmp", &[a, b, length], &[I32])[0],
-        1 => body.call_named("memcmp", &[a, b, length], &[I32])[0],
-        2 => body.call_named("strlen", &[a], &[I64])[0],
-        choice => {
-            let byte = body.value(I32);
-            let pointer = match choice {
-                3 => body.call_named("strchr", &[a, byte], &[I64])[0],
-                4 => body.call_named("strcpy", &[a, b], &[I64])[0],
-                _ => body.call_named("strncpy", &[a, b, length], &[I64])[0],
-            };
-            return body.inspect(Area { size: 4, align: 1, ..first.through(pointer) });
-        }
-    };
-    body.consume(result);
-}
-
-/// Retains and releases, in the shapes that can be fused or cancelled.
-pub(super) fn counting(body: &mut Body) {
-    let object = if body.dice.percent(50) { body.wide_selector(0x30) } else { body.word };
-    let retain = |body: &mut Body| {
-        let result = body.call_named("objc_retain", &[object], &[I64])[0];
-        if body.dice.percent(50) { result } else { object }
-    };
-    let release = |body: &mut Body, object| _ = body.call_named("objc_release", &[object], &[]);
-    let cell = body.span(8, false);
-    match body.dice.below(8) {
-        0..3 => {
-            let early = body.dice.percent(50).then(|| body.load_pointer(cell));
-            let new = retain(body);
-            let old = early.unwrap_or_else(|| body.load_pointer(cell));
-            body.interruption();
-            let releases_first = body.dice.percent(15);
-            releases_first.then(|| release(body, old));
-            body.store_pointer(cell, new);
-            body.interruption();
-            (!releases_first).then(|| release(body, old));
-        }
-        3 => {
-            let retained = retain(body);
-            body.interruption();
-            let name = body.dice.pick(&["objc_autorelease", "objc_autoreleaseReturnValue"]);
-            let result = body.call_named(name, &[retained], &[I64])[0];
-            body.consume(result);
-        }
-        4 if cell.is_safe() => {
-            let (pointer, null) = (body.pointer(cell), body.int(I64, 0));
-            let object = body.dice.pick(&[null, null, object]);
-            let result = body.call_named("objc_initWeak", &[pointer, object], &[I64])[0];
-            body.consume(result);
-        }
-        _ => {
-            let retained: Vec<_> = (0..body.dice.between(1, 2)).map(|_| retain(body)).collect();
-            for object in retained {
-                if body.dice.percent(40) {
-                    plain(body)
-                } else {
-                    body.interruption()
-                }
-                release(body, object);
-            }
-        }
-    }
 }

@@ -83,11 +83,11 @@ impl Body<'_, '_> {
                 self.load(field, ty),
             ));
             if !loads_first {
-                pending.drain(..).for_each(|(field, value)| self.store(field, value));
+                self.store_all(&mut pending);
             }
         }
         self.rare_interruption();
-        pending.into_iter().for_each(|(field, value)| self.store(field, value));
+        self.store_all(&mut pending);
     }
 
     /// A new slot, or sometimes memory that is in use.
@@ -145,6 +145,21 @@ pub(super) fn fill_then_copy(body: &mut Body) {
     if body.dice.percent(50) { body.copy(other, part) } else { body.copy(part, other) }
 }
 
+/// Fills and copies with lengths that only the run knows, and that may be one value.
+pub(super) fn variable_lengths(body: &mut Body) {
+    let (area, other) = (body.span(15, true), body.span(15, true));
+    let (pointer, other_pointer) = (body.pointer(area), body.pointer(other));
+    let (byte, filled) = (body.value(I32), body.wide_selector(15));
+    let copied = if body.dice.percent(40) { filled } else { body.wide_selector(15) };
+    body.call_named("Memset", &[pointer, byte, filled], &[I64]);
+    body.interruption();
+    let name = if area.is_apart_from(other) { "Memcpy" } else { "Memmove" };
+    let (to, from) =
+        if body.dice.percent(65) { (pointer, other_pointer) } else { (other_pointer, pointer) };
+    body.call_named(name, &[to, from, copied], &[I64]);
+    body.inspect(area);
+}
+
 /// Copies or fills, and then overwrites one end.
 pub(super) fn copy_then_patch(body: &mut Body) {
     let size = body.copy_size();
@@ -173,10 +188,10 @@ pub(super) fn move_between_slots(body: &mut Body) {
 
 /// Copies an aggregate with padding, or with nothing in it yet.
 pub(super) fn partly_written(body: &mut Body) {
-    let size = body.dice.pick(&[4, 8, 16, 24, 48]);
+    let size = body.dice.pick(&[4, 8, 16, 24, 48, 200]);
     let first = body.new_slot(size);
     let mut written = body.fields(first);
-    let share = body.dice.pick(&[0, 50, 70]);
+    let share = if size > 64 { body.dice.pick(&[0, 0, 4]) } else { body.dice.pick(&[0, 50, 70]) };
     written.retain(|_| body.dice.percent(share));
     written.iter().for_each(|&(field, ty)| body.assign(field, ty));
     body.interruption();
@@ -185,8 +200,9 @@ pub(super) fn partly_written(body: &mut Body) {
     for (field, ty) in written.into_iter().take(2) {
         body.observe(second.part(field.offset as u32, field.size), ty);
     }
-    if body.dice.percent(60) {
-        body.copy(sink, second);
+    if body.dice.percent(70) {
+        let source = body.dice.pick(&[first, second]);
+        body.copy(sink, source);
     }
 }
 

@@ -3,7 +3,7 @@
 use super::body::Body;
 use super::dice::Dice;
 use super::plan::Plan;
-use super::{accesses, calls, control, copies, pointers};
+use super::{accesses, calls, control, copies, pointers, runtimes};
 
 pub(super) type Idiom = fn(&mut Body);
 
@@ -29,7 +29,7 @@ const EVERYWHERE: &[(Idiom, usize)] = &[
     (calls::result_through_temporary, 3),
     (calls::argument_through_temporary, 2),
     (calls::try_call, 2),
-    (calls::safepoint, 1),
+    (runtimes::safepoint, 1),
     (control::diamond, 3),
     (control::same_access_in_arms, 3),
     (control::switch, 1),
@@ -46,6 +46,7 @@ const EVERYWHERE: &[(Idiom, usize)] = &[
     (copies::fill, 2),
     (copies::chain, 3),
     (copies::fill_then_copy, 2),
+    (copies::variable_lengths, 1),
     (copies::copy_then_patch, 2),
     (copies::move_between_slots, 2),
     (copies::partly_written, 1),
@@ -63,9 +64,9 @@ const EVERYWHERE: &[(Idiom, usize)] = &[
 
 /// Those that need more of the world than the native runtime has.
 const INTERPRETED: &[(Idiom, usize)] = &[
-    (calls::string_function, 1),
-    (calls::counting, 3),
-    (calls::debugged, 1),
+    (runtimes::string_function, 1),
+    (runtimes::counting, 3),
+    (runtimes::debugged, 1),
     (control::endless_loop, 1),
     (control::overwrite_past_spin, 1),
     (control::poll, 1),

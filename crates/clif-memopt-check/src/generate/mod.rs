@@ -14,6 +14,7 @@ mod idioms;
 mod interface;
 mod plan;
 mod pointers;
+mod runtimes;
 mod values;
 
 use crate::checker::Checker;

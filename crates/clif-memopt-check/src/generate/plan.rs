@@ -6,7 +6,7 @@ use crate::checker::Checker;
 use crate::input::{Input, perilous_pointer};
 use crate::target::{Target, with_setting};
 use crate::world::{HEAP, PAGE, READ_ONLY, World};
-use clif_memopt::facts::Memory;
+use clif_memopt::facts::{Access, Extent, FunctionFacts, Memory};
 use clif_memopt::{Config, Facts, Level, Pass, Symbol};
 use cranelift_codegen::ir::{UserExternalName, types};
 use fastrand::Rng;
@@ -66,6 +66,12 @@ impl Plan {
             Interface::new("unknown", &[Param::Word], &[types::I64]),
             Interface::new("keep", &[Param::pointer(8)], &[]),
         ];
+        if !native && dice.percent(50) {
+            let size = dice.pick(&[16, 32]);
+            let facts = FunctionFacts::pure().borrows(0, Access::Initialize, Extent::Bytes(size));
+            let make = Interface::new("make", &[Param::pointer(size), Param::Word], &[]);
+            imports.push(Interface { facts: Some(facts), ..make });
+        }
         if by_value && !native && dice.percent(30) {
             imports.push(Interface::new("by_value", &[Param::ByValue(dice.pick(&[16, 24]))], &[]));
         }

@@ -225,11 +225,7 @@ impl<'a> Machine<'a> {
                 return Err(format!("the frames lack the input's {pin:?} entry [{}]", hex(bytes)));
             }
         }
-        if replay.scrutiny.before_cranelift
-            && expected.has_srcloc
-            && !self.frames.is_empty()
-            && !self.has_srcloc()
-        {
+        if replay.scrutiny.before_cranelift && expected.has_srcloc && !self.has_srcloc() {
             return Err("the source location is lost".into());
         }
         Ok(())
