@@ -148,7 +148,7 @@ impl<'a> Machine<'a> {
         }
         let is_volatile =
             |arg: &Val| arg.object().is_some_and(|id| self.memory.objects[id].volatile);
-        self.lends_volatile_slot |= call.args.iter().any(is_volatile);
+        self.has_implicit_accesses |= call.args.iter().any(is_volatile);
         let first = self.memory.objects.len();
         self.allocate_slots(body)?;
         let args = self.copy_by_value_arguments(call)?;
@@ -184,6 +184,7 @@ impl<'a> Machine<'a> {
         for (arg, param) in args.iter_mut().zip(&call.signature.params) {
             if let ArgumentPurpose::StructArgument(size) = param.purpose {
                 let bytes = self.read_range(arg, size.into())?;
+                self.has_implicit_accesses = true;
                 let copy = self.memory.allocate(Kind::Slot, size.into(), 8)?;
                 self.memory.objects[copy].bytes = bytes;
                 *arg = self.memory.pointer_to(copy);

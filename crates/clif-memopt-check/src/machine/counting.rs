@@ -108,6 +108,7 @@ impl Machine<'_> {
                 self.release(&old)?;
             }
             Helper::InitWeak if last.truth() == Some(false) => {
+                self.has_implicit_accesses = true;
                 self.write_range(&first, &last.bytes()[..size])?;
             }
             Helper::InitWeak => {

@@ -95,7 +95,7 @@ struct Machine<'a> {
     /// The reference's events and volatile accesses so far.
     events: Vec<Event>,
     volatile: Vec<(VolatileAccess, Val)>,
-    lends_volatile_slot: bool,
+    has_implicit_accesses: bool,
     /// A tail call without a source location has been made.
     lost_srcloc: bool,
     /// The objects that the world knows of, in the order in which it found them.
@@ -127,7 +127,7 @@ impl<'a> Machine<'a> {
             idle_load: None,
             events: Vec::new(),
             volatile: Vec::new(),
-            lends_volatile_slot: false,
+            has_implicit_accesses: false,
             lost_srcloc: false,
             escaped: Vec::new(),
             replay,
@@ -168,6 +168,6 @@ pub(crate) fn record(
         memory: machine.memory,
         volatile: machine.volatile,
         counts: machine.counts.balances(),
-        lends_volatile_slot: machine.lends_volatile_slot,
+        has_implicit_accesses: machine.has_implicit_accesses,
     })
 }

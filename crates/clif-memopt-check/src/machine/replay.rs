@@ -301,7 +301,7 @@ impl<'a> Machine<'a> {
         if let Some((access, _)) = trace.volatile.get(replay.volatile_matched) {
             return Some(format!("a volatile access is lost, changed or moved: {access:x?}"));
         }
-        (replay.volatile_marked > trace.volatile.len() && !trace.lends_volatile_slot)
+        (replay.volatile_marked > trace.volatile.len() && !trace.has_implicit_accesses)
             .then(|| "the output adds a volatile access".into())
     }
 }

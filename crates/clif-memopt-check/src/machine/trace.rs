@@ -133,8 +133,9 @@ pub(crate) struct Trace {
     pub(crate) memory: Memory,
     pub(super) volatile: Vec<(VolatileAccess, super::Val)>,
     pub(super) counts: Vec<(u64, i64, u32)>,
-    /// A function of the module was given a volatile slot, so inlining may add accesses to it.
-    pub(super) lends_volatile_slot: bool,
+    /// Some accesses, which the output may spell out, did not count as volatile: those of a
+    /// by-value argument's copy, a weak reference's helper, or a callee given a volatile slot.
+    pub(super) has_implicit_accesses: bool,
 }
 
 impl Trace {
