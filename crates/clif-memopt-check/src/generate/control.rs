@@ -376,10 +376,16 @@ pub(super) fn poll(body: &mut Body) {
     }
     let (address, ty) = (body.int(I64, FLAG as i64), body.dice.pick(&[I8, I32]));
     let flag = body.area_at(address, ty.bytes(), Owner::Buffer);
-    if body.dice.percent(30) {
-        body.touch(flag, ty);
-        body.interruption();
+    match body.dice.below(6) {
+        0 => body.assign(flag, ty),
+        // This load races with the other thread, so its value must not outlive the poll.
+        1 => {
+            let (early, sink) = (body.load(flag, ty), body.sink(ty.bytes()));
+            body.store(sink, early);
+        }
+        _ => {}
     }
+    body.interruption();
     let [head, exit] = body.blocks();
     body.fall_into(head);
     let mut is_set = body.load(flag, ty);

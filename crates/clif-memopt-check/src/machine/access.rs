@@ -51,7 +51,9 @@ impl Machine<'_> {
         let len = stored.bytes() as usize;
         self.watch_for_poll(pointer, len)?;
         let address = self.admit(pointer, len, false)?;
-        if data.opcode() == Opcode::Load && flags.readonly() && flags.notrap() && flags.can_move() {
+        let is_constant = flags.readonly() && flags.notrap() && flags.can_move();
+        // Cranelift hoists such a load onto paths where the reference never tested the promise.
+        if data.opcode() == Opcode::Load && is_constant && !self.is_after_cranelift() {
             let frozen = self.frozen.freeze(self.frame().entry, address..address + len as u64);
             frozen
                 .map_err(|()| Stop::undefined("a readonly load reads memory that was written"))?;

@@ -179,6 +179,10 @@ impl<'a> Replay<'a> {
 }
 
 impl<'a> Machine<'a> {
+    pub(super) fn is_after_cranelift(&self) -> bool {
+        self.replay.as_ref().is_some_and(|replay| !replay.scrutiny.before_cranelift)
+    }
+
     pub(super) fn trusts_can_move(&self) -> bool {
         self.replay.as_ref().is_some_and(|replay| replay.scrutiny.loads_may_move)
     }
