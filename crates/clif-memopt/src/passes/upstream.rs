@@ -1,6 +1,6 @@
 //! Every workaround for a fault of Cranelift 0.135's. Check each when moving to a new release.
 //!
-//! Its alias analysis miscompiles three shapes, and removing a store or a call can turn harmless
+//! Its alias analysis miscompiles some shapes, and removing a store or a call can turn harmless
 //! code into one of them. So each is defused, whoever made it, by an instruction that emits no
 //! code.
 //!
@@ -9,23 +9,27 @@
 //! | A store, a path that may never end, the same store again | Deletes the first, though the path reads it or it would have trapped | A `trapz` of a constant, which counts as a reader and is then folded away |
 //! | A store with a region, then an access without | Ignores the store | A `sequence_point`, which ends what it remembers |
 //! | A trapping store of what was just loaded there | Deletes it, though the page may be read-only | A `sequence_point` |
+//! | A poll or a volatile access after another access to its address | Merges the two | A `sequence_point` |
 //!
 //! # Soundness
 //!
 //! Neither instruction has any effect when it runs.
 
+use crate::Map;
 use crate::analysis::cfg::Node;
-use crate::analysis::scan::{Kind, Op, Scan};
+use crate::analysis::scan::{Kind, Op};
 use crate::model::access::Access;
-use crate::model::constant::definition;
+use crate::model::constant::constant;
+use crate::remark::Obstacle;
 use crate::rewrite::values::before;
 use crate::unit::Unit;
 use alloc::vec;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::types::I8;
 use cranelift_codegen::ir::{
-    AliasRegion, Constant, Function, Inst, InstBuilder, InstructionData, Opcode, TrapCode, Value,
+    Constant, Function, Inst, InstBuilder, InstructionData, Opcode, TrapCode, Value, ValueDef,
 };
+use smallvec::SmallVec;
 
 /// The constant pool numbers a new entry by its length, and panics if that number is taken, as it
 /// may be when text leaves gaps.
@@ -44,7 +48,8 @@ pub(crate) fn fill_constant_gaps(func: &mut Function) {
 pub(crate) fn is_at_risk(unit: &Unit) -> bool {
     let census = &unit.scan.census;
     unit.target.egraph
-        && ((unit.cfg.has_cycles && census.stores + census.transfers > 0)
+        && ((unit.cfg.has_cycles && census.loads + census.stores + census.transfers > 1)
+            || census.has_volatile
             || (census.has_tagged_store && (census.has_untagged_access || census.transfers > 0))
             || census.trapping_stores > 0)
 }
@@ -59,7 +64,19 @@ pub(crate) fn protect(unit: &mut Unit) {
     if census.trapping_stores > 0 && census.loads > 0 {
         find_write_backs(unit, &mut fences);
     }
+    if census.has_volatile {
+        find_volatile(unit, &mut fences);
+    }
+    if census.loads > 0 && unit.cfg.has_cycles {
+        find_polls(unit, &mut fences);
+    }
+    fences.sort_unstable();
+    fences.dedup();
     for inst in fences {
+        let previous = unit.func.layout.prev_inst(inst).map(|it| unit.func.dfg.insts[it].opcode());
+        if previous == Some(Opcode::SequencePoint) {
+            continue;
+        }
         before(unit.func, inst).ins().sequence_point();
     }
     if census.stores > 1 && unit.cfg.has_cycles {
@@ -98,16 +115,13 @@ fn track(
     }
 }
 
-/// Cranelift pairs two accesses only if they have the same offset field, width and region.
-fn shape(op: &Op) -> (i32, u32, Option<AliasRegion>) {
-    (op.offset, op.size, op.region.expand())
+/// Cranelift pairs two accesses only if they have the same offset field and width.
+fn shape(op: &Op) -> (i32, u32) {
+    (op.offset, op.size)
 }
 
 /// The shapes that at least two of the accesses picked by `is_wanted` have.
-fn repeated_shapes(
-    unit: &Unit,
-    is_wanted: impl Fn(&Op) -> bool,
-) -> Vec<(i32, u32, Option<AliasRegion>)> {
+fn repeated_shapes(unit: &Unit, is_wanted: impl Fn(&Op) -> bool) -> Vec<(i32, u32)> {
     let accesses = unit
         .scan
         .ops
@@ -119,12 +133,12 @@ fn repeated_shapes(
 }
 
 fn find_untagged_after_tagged(unit: &Unit, fences: &mut Vec<Inst>) {
-    let untagged = repeated_shapes(unit, |op| op.region.is_none());
+    let repeated = repeated_shapes(unit, |_| true);
     let may_delete_tagged =
         !repeated_shapes(unit, |op| op.region.is_some() && op.is_writer()).is_empty();
     let is_at_risk = |op: &Op| {
         let may_mislead =
-            untagged.binary_search(&shape(op)).is_ok() || (may_delete_tagged && op.is_reader());
+            repeated.binary_search(&shape(op)).is_ok() || (may_delete_tagged && op.is_reader());
         may_mislead && !unit.scan.can_load_untagged(op)
     };
     let at_start = |node, arriving| arriving || unit.cfg.is_header(node);
@@ -140,25 +154,97 @@ fn find_untagged_after_tagged(unit: &Unit, fences: &mut Vec<Inst>) {
     });
 }
 
-/// The value that Cranelift may reduce a stored one to.
-fn simplified(unit: &mut Unit, mut value: Value) -> Value {
-    for _ in 0..4 {
-        let term = unit.scan.term(unit.func, unit.cfg, value);
-        let leaf = unit.scan.addresses.bases[term.base].leaf.expand().filter(|_| term.offset == 0);
-        value = match (leaf.filter(|&it| it != value), definition(&unit.func.dfg, value)) {
-            (Some(leaf), _) => leaf,
-            (_, Some(&InstructionData::LoadNoOffset { opcode: Opcode::Bitcast, arg, .. }))
-            | (
-                _,
-                Some(&InstructionData::Unary {
-                    opcode: Opcode::Ireduce | Opcode::Uextend | Opcode::Sextend,
-                    arg,
-                }),
-            ) => unit.func.dfg.resolve_aliases(arg),
-            _ => break,
-        };
+fn find_volatile(unit: &Unit, fences: &mut Vec<Inst>) {
+    let repeated = repeated_shapes(unit, |op| op.is_volatile);
+    // Cranelift knows that calls use the slots in stack maps, and that is all that they need.
+    let is_pinned = |op: &Op| {
+        op.origin
+            .object()
+            .is_some_and(|it| matches!(unit.scan.objects[it].escape, Some((Obstacle::Pinned, _))))
+    };
+    let ops = unit
+        .scan
+        .ops
+        .iter()
+        .filter(|op| op.is_volatile && access_of(unit, op).is_some() && !is_pinned(op));
+    fences.extend(ops.filter(|op| repeated.binary_search(&shape(op)).is_ok()).map(|op| op.inst));
+}
+
+/// Cranelift reuses an access from before a loop unless the loop's header is reached from a store.
+fn find_polls(unit: &mut Unit, fences: &mut Vec<Inst>) {
+    unit.need_places();
+    let scan = &*unit.scan;
+    let is_invariant = |at: usize| {
+        !unit.cfg.cycle_span(scan.ops[at].node()).is_empty()
+            && scan.birth(&scan.places[at]) < scan.ops[at].node()
+    };
+    let key = |at: usize| (scan.places[at].base, scan.places[at].offset, scan.ops[at].size);
+    let mut first = Map::default();
+    let mut suspects = Vec::new();
+    for at in
+        (0..scan.ops.len()).filter(|&at| matches!(scan.ops[at].kind, Kind::Load | Kind::Store))
+    {
+        let earliest = scan.ops[*first.entry(key(at)).or_insert(at)].node();
+        if scan.ops[at].kind == Kind::Load
+            && earliest < scan.ops[at].node()
+            && is_invariant(at)
+            && !scan.is_private(&scan.places[at])
+        {
+            suspects.push((at, earliest));
+        }
     }
-    value
+    if suspects.is_empty() {
+        return;
+    }
+    unit.need_polls();
+    for (at, earliest) in suspects {
+        let op = &unit.scan.ops[at];
+        let is_unused = op.trap.is_some() && unit.scan.uses(op.value()) == 0;
+        let is_poll = match unit.loops.innermost(op.node()) {
+            Some(header) => {
+                earliest < header && (is_unused || !unit.polls.may_be_carried(op.value(), 1))
+            }
+            None => !unit.dominators.is_reducible,
+        };
+        fences.extend(is_poll.then_some(op.inst));
+    }
+}
+
+/// Whether Cranelift may simplify `value` to a load of the same bytes as the op at `at`.
+fn may_be_load(unit: &Unit, value: Value, at: usize) -> bool {
+    let mut pending = SmallVec::<[Value; 8]>::from_slice(&[value]);
+    for _ in 0..16 {
+        let Some(value) = pending.pop().map(|it| unit.func.dfg.resolve_aliases(it)) else { break };
+        let (scan, dfg) = (&*unit.scan, &unit.func.dfg);
+        if scan.load_of(value).is_some_and(|it| scan.places[it].is_same_range(&scan.places[at])) {
+            return true;
+        }
+        match dfg.value_def(value) {
+            ValueDef::Param(block, index) => {
+                let edges = unit.cfg.node(block).map_or(&[][..], |it| unit.cfg.predecessors(it));
+                pending.extend(edges.iter().take(4).filter_map(|it| it.arg(dfg, index)));
+            }
+            ValueDef::Result(inst, _) => match dfg.insts[inst] {
+                InstructionData::Binary { opcode, args: [x, y] } => {
+                    let is_neutral = |it| match (opcode, constant(dfg, it)) {
+                        (Opcode::Band, Some(bits)) => {
+                            bits.trailing_ones() >= 8 * scan.ops[at].size.min(8)
+                        }
+                        (Opcode::Imul | Opcode::Udiv | Opcode::Sdiv, bits) => bits == Some(1),
+                        (_, bits) => bits == Some(0) || x == y,
+                    };
+                    pending.extend(is_neutral(y).then_some(x).or(is_neutral(x).then_some(y)));
+                }
+                InstructionData::Load { .. } => {}
+                ref data if !data.opcode().is_call() => {
+                    pending.extend_from_slice(dfg.inst_args(inst))
+                }
+                _ => {}
+            },
+            ValueDef::Union(..) => {}
+        }
+    }
+    false
 }
 
 fn find_write_backs(unit: &mut Unit, fences: &mut Vec<Inst>) {
@@ -166,14 +252,12 @@ fn find_write_backs(unit: &mut Unit, fences: &mut Vec<Inst>) {
     unit.need_dominators();
     for at in 0..unit.scan.ops.len() {
         let op = unit.scan.ops[at];
-        if op.kind == Kind::Store && op.trap.is_some() {
-            let value = simplified(unit, op.value());
-            let scan: &Scan = unit.scan;
-            if scan.load_of(value).is_some_and(|it| scan.places[it].is_same_range(&scan.places[at]))
-                && unit.may_leave(at)
-            {
-                fences.push(op.inst);
-            }
+        if op.kind == Kind::Store
+            && op.trap.is_some()
+            && may_be_load(unit, op.value(), at)
+            && unit.may_leave(at)
+        {
+            fences.push(op.inst);
         }
     }
 }

@@ -216,7 +216,7 @@ fn build_in_place(unit: &mut Unit, copy: &Copy, source: &End) -> bool {
         })
     };
     let is_possible = scan.ops[first].node() == node
-        && copy.ops.start - first <= MOST_OPS
+        && copy.ops.start <= first + MOST_OPS
         && source.is_covered(copy.from.size)
         && source.ops.iter().all(is_movable)
         && source.offset % i64::from(needed) == 0

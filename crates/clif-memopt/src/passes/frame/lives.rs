@@ -87,16 +87,22 @@ impl Lives {
             let Some(slot) = scan.slot_of(op) else { continue };
             let (life, hull) =
                 (&mut self.lives[slot.index()], scan.objects[Scan::slot_object(slot)].accessed);
+            let is_indexed = scan.objects[Scan::slot_object(slot)].is_indexed;
             let first = life.ops.map_or(at, |it| it.0);
             let home = scan.ops[first].node();
             life.ops = Some((first, at));
             life.is_tagged |= op.region.is_some();
-            let start = op.origin.offset().map(|it| i64::from(it) - hull.start.min(it.into()));
+            let start =
+                op.origin.offset().map(|it| i64::from(it) - hull.start).filter(|&it| it >= 0);
             let end = start.map(|it| it + i64::from(op.size));
             let bytes = match (start, end) {
                 _ if op.kind == Kind::Reset => Some(u64::MAX),
                 (Some(start), Some(end @ ..64)) => Some(byte_mask(start as u32, end as u32)),
-                (Some(0), Some(end)) if op.is_writer() && end >= hull.end - hull.start => {
+                (Some(0), Some(end))
+                    if op.is_writer()
+                        && !is_indexed
+                        && end >= hull.end.saturating_sub(hull.start) =>
+                {
                     Some(u64::MAX)
                 }
                 _ => None,

@@ -59,7 +59,7 @@ fn combine(unit: &mut Unit, root: Inst) -> Option<()> {
     let word = trace(&unit.func.dfg, result);
     let low = word.iter().position(|&it| it != Byte::ZERO)?;
     let bytes = &word[low..=word.iter().rposition(|&it| it != Byte::ZERO)?];
-    let wide = bytes.len().is_power_of_two().then(|| Wide::find(unit, bytes))??;
+    let wide = bytes.len().is_power_of_two().then(|| Wide::find(unit, bytes, &[]))??;
     let is_sole_user = super::stores::is_tree(unit, unit.func.dfg.inst_args(root));
     (wide.loads().len() > 1 && is_sole_user && unit.allow(Rule::CombineLoads, root))
         .then_some(())?;

@@ -156,7 +156,7 @@ fn merge_run(unit: &mut Unit, run: &[(i64, usize)], size: u32, can_trap: bool) -
     if is_long {
         call_memset(unit, &stores, (&access, offset), size)?;
     } else {
-        let wide = Wide::find(unit, &bytes_written(unit, &stores, size)?)
+        let wide = Wide::find(unit, &bytes_written(unit, &stores, size)?, &stores)
             .filter(|it| pays(unit, it, &stores, size))?;
         let rule = match (wide.constant(), wide.loads(), wide.is_masked()) {
             (Some(_), ..) => Rule::MergeConstantStores,

@@ -73,8 +73,8 @@ pub(super) struct Wide {
 }
 
 impl Wide {
-    /// `bytes` has a length that is a power of two.
-    pub(super) fn find(unit: &mut Unit, bytes: &[Byte]) -> Option<Self> {
+    /// `bytes` has a length that is a power of two. The stores in `delayed` will come afterwards.
+    pub(super) fn find(unit: &mut Unit, bytes: &[Byte], delayed: &[(usize, i64)]) -> Option<Self> {
         let bits = |field: fn(&Byte) -> u8| {
             bytes.iter().rev().fold(0, |bits, it| bits << 8 | u128::from(field(it)))
         };
@@ -93,7 +93,7 @@ impl Wide {
             let is_useful = size < WIDEST || unit.func.dfg.value_type(first).is_vector();
             is_useful.then_some((Source::Value { value: first, from: from as u32 }, order))?
         } else {
-            from_loads(unit, bytes)?
+            from_loads(unit, bytes, delayed)?
         };
         Some(Self { source, order, size, keep, flip })
     }
@@ -162,7 +162,11 @@ impl Wide {
 }
 
 /// Bytes that are all those of some neighbouring loads, which nothing else uses.
-fn from_loads(unit: &mut Unit, bytes: &[Byte]) -> Option<(Source, Order)> {
+fn from_loads(
+    unit: &mut Unit,
+    bytes: &[Byte],
+    delayed: &[(usize, i64)],
+) -> Option<(Source, Order)> {
     let scan = &*unit.scan;
     let sources = bytes.iter().map(|it| {
         let (value, index) = it.source?;
@@ -196,7 +200,8 @@ fn from_loads(unit: &mut Unit, bytes: &[Byte]) -> Option<(Source, Order)> {
     let is_one_load = scan.ops[first].node() == op.node()
         && last - first <= LOAD_SPAN
         && loads.iter().all(is_alike)
-        && (first..last).all(|at| !scan.may_write(at, &range));
+        && (first..last)
+            .all(|at| !scan.may_write(at, &range) || delayed.iter().any(|it| it.0 == at));
     let stalls = (scan.ops_in(op.node()).start..first).rev().take(STALL_DISTANCE).any(|at| {
         matches!(scan.ops[at].kind, Kind::Store | Kind::Write | Kind::Init | Kind::Gone)
             && scan.places[at].shared_with(&range).is_some()
