@@ -52,10 +52,7 @@ impl Machine<'_> {
                 }
             }
         }
-        let (has_srcloc, pins) = (
-            !self.frames.is_empty() && self.has_srcloc() && !self.lost_srcloc,
-            self.pins(&moment, sight),
-        );
+        let (has_srcloc, pins) = (self.has_srcloc(), self.pins(&moment, sight));
         let sees_whole_heap = *sight == Part::Anything;
         let borrowed = Vec::new();
         Observation { moment, has_srcloc, values, borrowed, heap, sees_whole_heap, objects, pins }
@@ -99,9 +96,8 @@ impl Machine<'_> {
         }
     }
 
-    /// Inlined code takes its call's location, so every call in progress must have one too.
     pub(super) fn has_srcloc(&self) -> bool {
-        self.frames.iter().all(|frame| !frame.body.func.srcloc(frame.inst).is_default())
+        self.frames.last().is_some_and(|frame| !frame.body.func.srcloc(frame.inst).is_default())
     }
 
     /// The addresses and sizes of the references that the stack maps of all frames name.
