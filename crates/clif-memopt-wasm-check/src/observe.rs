@@ -122,7 +122,11 @@ impl Run {
                 // SAFETY: no other thread has this memory, and the guest is not running.
                 digest(unsafe { std::slice::from_raw_parts(cells.as_ptr().cast(), cells.len()) })
             }
-            Extern::Table(table) => format!("{} elements", table.size(&self.store)),
+            Extern::Table(table) => {
+                let elements = (0..).map_while(|index| table.get(&mut self.store, index));
+                let nulls: Vec<_> = elements.map(|element| element.is_null().into()).collect();
+                digest(&nulls)
+            }
             Extern::Func(_) | Extern::Tag(_) => return,
         };
         self.seen.0.push(format!("{name:?} holds {state}"));

@@ -10,11 +10,15 @@ use clif_memopt::facts::{FunctionFacts, Memory};
 use cranelift_codegen::ir::Function;
 use wasmtime_hook::hook::{Environment, RegionKind};
 
+/// Stands for the memories, tables and objects that a function reaches only through a builtin,
+/// and so has no region for. Wasmtime gives no region this `user_id`.
+const UNDECLARED: u32 = u32::MAX;
+
 pub(crate) fn derive(func: &Function, env: &Environment<'_>, heaps: &Heaps<'_>) -> Facts {
     // A memory or table never shrinks. If it moves, the code loads its base anew.
     let mut facts = Facts::default().memory_stays_mapped();
     let shared = &env.origin.shared_regions;
-    let mut bulk_regions = Vec::new();
+    let mut bulk_regions = vec![UNDECLARED];
     for (region, data) in func.dfg.alias_regions.iter() {
         let (kind, id) = (heaps.kind(region), data.user_id);
         // Other threads change these behind plain loads.

@@ -6,6 +6,8 @@ pub(super) const TYPES: &str = "\
     (type $node (struct (field (mut i64)) (field (mut i32)) (field (mut i8)) (field (mut i8))\n\
     (field (mut (ref null $node)))))\n\
     (type $bytes (array (mut i8)))\n\
+    (table $numbers 4 i31ref)\n\
+    (func (export \"number\") (result i32) (i31.get_u (table.get $numbers (i32.const 1))))\n\
     (global $root (mut (ref null $node)) (ref.null $node))\n";
 
 /// Two nodes, which may become one or null, and an array.
@@ -23,7 +25,7 @@ impl Writer<'_, '_> {
         let element =
             format!("(local.get $array) (i32.const {})", self.dice.pick(&[0, 1, 2, 3, 0, 1, 11]));
         let get = if field == 1 { "struct.get" } else { "struct.get_s" };
-        match self.dice.between(0..=16) {
+        match self.dice.between(0..=18) {
             0 => format!("(struct.set $node 0 {node} {value})"),
             1 | 2 => format!("(struct.set $node {field} {node} {narrow})"),
             3 => self.assign(&format!("(struct.get $node 0 {node})")),
@@ -47,6 +49,10 @@ impl Writer<'_, '_> {
             14 => format!("(array.fill $bytes {element} {narrow} (i32.const 2))"),
             15 => format!(
                 "(array.copy $bytes $bytes (local.get $array) (i32.const 1) {element} (i32.const 3))"
+            ),
+            16 => format!("(table.set $numbers (i32.const {field}) (ref.i31 {narrow}))"),
+            17 => format!(
+                "(table.copy $numbers $numbers (i32.const 1) (i32.const {field}) (i32.and {narrow} (i32.const 1)))"
             ),
             // Enough garbage to start a collection now and then.
             _ => "(drop (array.new_default $bytes (i32.const 9000)))".into(),

@@ -78,7 +78,7 @@ impl Check {
 /// `end - index`, if that is a constant and the sum cannot wrap.
 fn distance(dfg: &DataFlowGraph, index: Option<Value>, end: Value) -> Option<i128> {
     let exact = |value| match (index, Term::of(dfg, value)) {
-        (Some(index), term) => (term == Term::Variable(index)).then_some(0),
+        (Some(index), term) => term.equals(Term::Variable(index), dfg).then_some(0),
         (None, Term::Constant(constant)) => Some(constant),
         (None, Term::Variable(_)) => None,
     };

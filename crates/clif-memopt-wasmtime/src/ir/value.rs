@@ -1,6 +1,8 @@
 //! Patterns over values. They run for every access, so each looks at a definition only once.
 
-use cranelift_codegen::ir::{DataFlowGraph, InstructionData, Opcode, Value};
+use cranelift_codegen::ir::{
+    DataFlowGraph, InstructionData, Opcode, Value, ValueDef, ValueListPool,
+};
 
 /// The instruction that defines `value`.
 pub(crate) fn definition(dfg: &DataFlowGraph, value: Value) -> Option<&InstructionData> {
@@ -43,6 +45,38 @@ impl Term {
             };
         }
     }
+
+    /// Whether the two are surely equal. The library copies arithmetic when it moves a load.
+    pub(crate) fn equals(self, other: Self, dfg: &DataFlowGraph) -> bool {
+        match (self, other) {
+            (Self::Variable(a), Self::Variable(b)) => are_twins(dfg, a, b, TWIN_DEPTH),
+            _ => self == other,
+        }
+    }
+}
+
+/// How deep to compare two expressions; deeper than the library copies them.
+const TWIN_DEPTH: u32 = 12;
+
+fn are_twins(dfg: &DataFlowGraph, a: Value, b: Value, depth: u32) -> bool {
+    if dfg.resolve_aliases(a) == dfg.resolve_aliases(b) {
+        return true;
+    }
+    let (ValueDef::Result(x, 0), ValueDef::Result(y, 0)) = (dfg.value_def(a), dfg.value_def(b))
+    else {
+        return false;
+    };
+    let [mut shape, other] = [x, y].map(|inst| dfg.insts[inst]);
+    let (opcode, operands) = (shape.opcode(), dfg.inst_args(y));
+    let is_pure = !(opcode.can_load() || opcode.is_call() || opcode.other_side_effects());
+    if depth == 0 || !is_pure || opcode != other.opcode() || dfg.value_type(a) != dfg.value_type(b)
+    {
+        return false;
+    }
+    // No pure instruction keeps its operands in the pool.
+    shape.arguments_mut(&mut ValueListPool::new()).copy_from_slice(operands);
+    let mut pairs = dfg.inst_args(x).iter().zip(operands);
+    shape == other && pairs.all(|(&a, &b)| are_twins(dfg, a, b, depth - 1))
 }
 
 fn is_one(dfg: &DataFlowGraph, value: Value) -> bool {

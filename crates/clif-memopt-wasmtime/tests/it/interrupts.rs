@@ -1,6 +1,7 @@
 //! Epochs, fuel, other threads and traps still see what they saw.
 
 use crate::support::{Guest, PAGE, compare, explicit_checks, optimizing};
+use clif_memopt_wasmtime::clif_memopt::Rule;
 use std::sync::mpsc;
 use std::time::Duration;
 use wasmtime::component::{Component, Linker};
@@ -125,7 +126,7 @@ fn a_shared_memory_stays_volatile_when_its_code_is_inlined_elsewhere() {
         let stats = recorder.take().stats;
         stats
             .fired()
-            .filter(|(rule, _)| rule.name().contains("forward"))
+            .filter(|(rule, _)| matches!(rule, Rule::ForwardStore | Rule::ReuseLoad))
             .map(|(_, count)| count)
             .sum::<u32>()
     };

@@ -62,6 +62,17 @@ fn a_copy_whose_length_is_known_late_is_inlined_and_may_overlap() {
 }
 
 #[test]
+fn a_builtin_stays_in_a_function_that_has_no_other_access_to_its_target() {
+    let text = r#"(module
+        (table $numbers 2 i31ref) (elem (table $numbers) (i32.const 0) i31ref (ref.i31 (i32.const 7)))
+        (func $copy (param i32) (table.copy $numbers $numbers (i32.const 1) (i32.const 0) (local.get 0)))
+        (func (export "f") (param i32 i32) (result i32)
+            (call $copy (local.get 0)) (i31.get_u (table.get $numbers (i32.const 1)))))"#;
+    let (engine, _) = optimizing(Config::new().wasm_gc(true).wasm_function_references(true));
+    assert_eq!(Guest::new(&engine, text).call(1, 0), Ok(7));
+}
+
+#[test]
 fn an_access_proves_the_bytes_below_its_end_and_no_others() {
     let proved = |body: &[String]| with_guard_pages(body).accesses_in_bounds;
     assert_eq!(proved(&[load(8, "P"), store(4, "P"), store(8, "P")]), 2);
