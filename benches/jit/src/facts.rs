@@ -18,9 +18,16 @@ pub(crate) fn facts(program: &Program) -> Facts {
 /// Structs and arrays travel in buffers that the caller makes for one call, and that nothing else
 /// points to. What the callee does with them needs no fact: the optimizer reads it from the body.
 fn calling_convention(function: &Function) -> FunctionFacts {
-    let types = function.params.iter().map(|(_, ty)| ty).chain([&function.result]);
-    let buffers = types.enumerate().filter(|(_, ty)| ty.is_aggregate());
-    buffers.fold(FunctionFacts::default(), |facts, (index, ty)| {
-        facts.no_alias(index).writable(index, ty.size())
-    })
+    let mut facts = FunctionFacts::default();
+    for (index, (_, ty)) in function.params.iter().enumerate() {
+        if ty.is_aggregate() {
+            // Promising `writable` too would oblige each caller to keep its copy of the argument.
+            facts = facts.no_alias(index).readable(index, ty.size());
+        }
+    }
+    if function.result.is_aggregate() {
+        let last = function.params.len();
+        facts = facts.no_alias(last).writable(last, function.result.size());
+    }
+    facts
 }
