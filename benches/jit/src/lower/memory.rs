@@ -109,11 +109,14 @@ impl Lowering<'_, '_> {
 
     /// Copies the value in a place.
     pub(super) fn read(&mut self, place: &Place) -> Operand {
-        self.count_references(self.symbols.retain, place);
         let operand = self.take(place);
+        if let Type::Ref(_) = operand.ty {
+            self.call_function(self.symbols.retain, &[operand.value]);
+        }
         if !operand.ty.is_aggregate() {
             return operand;
         }
+        self.count_references(self.symbols.retain, place);
         let copy = self.slot(operand.ty);
         self.put(&copy, operand.value);
         self.take(&copy)
