@@ -26,6 +26,7 @@ mod pipeline;
 mod recorder;
 mod rewrite;
 mod switch;
+mod triage;
 
 pub use clif_memopt;
 pub use recorder::{Recorder, Totals};

@@ -4,7 +4,7 @@ use crate::audit::Audit;
 use crate::facts;
 use crate::ir::{Heaps, Walk};
 use crate::recorder::{Recorder, Totals};
-use crate::rewrite::{bulk, in_bounds, share_checks, trap_codes};
+use crate::rewrite::{bulk, prepare, share_checks, trap_codes};
 use clif_memopt::{Config, Optimizer, Pass};
 use cranelift_codegen::CodegenResult;
 use cranelift_codegen::ir::Function;
@@ -50,23 +50,36 @@ impl Pipeline {
     ) -> CodegenResult<()> {
         let audit = env.isa.flags().enable_verifier().then(|| Audit::before(func));
 
-        let start = Instant::now();
-        let heaps = Heaps::new(func, env);
+        let mut start = Instant::now();
+        let (heaps, size) = (Heaps::new(func, env), func.dfg.num_insts());
         if self.passes.contains(&Pass::Expand) {
             totals.inlined_bulk_operations = bulk::inline(func, &heaps);
         }
-        totals.accesses_in_bounds = in_bounds::mark(func, &heaps, walk);
-        optimizer.set_config(self.config.clone().facts(facts::derive(func, env, &heaps)));
-        let before = start.elapsed();
+        walk.compute(func);
+        let found = prepare::run(func, &heaps, walk);
 
-        totals.stats = optimizer.run(func, env.isa)?;
+        let runs_library = found.triage.is_worthwhile(size);
+        if runs_library {
+            if let Some(marked) = found.marks.apply(&mut func.dfg) {
+                totals.accesses_in_bounds = marked;
+                optimizer.set_config(self.config.clone().facts(facts::derive(func, env, &heaps)));
+                // The library times itself, without its verifier.
+                totals.memopt_time = start.elapsed();
+                totals.stats = optimizer.run(func, env.isa)?;
+                start = Instant::now();
+            }
+            trap_codes::restore(&mut func.dfg, &heaps)?;
+        } else {
+            totals.skipped_functions = 1;
+        }
 
-        let start = Instant::now();
-        trap_codes::restore(&mut func.dfg, &heaps)?;
         if heaps.have_guards() && self.passes.contains(&Pass::Forward) {
+            if runs_library {
+                walk.compute(func);
+            }
             totals.shared_checks = share_checks::run(func, &heaps, walk);
         }
-        totals.memopt_time = before + totals.stats.time() + start.elapsed();
+        totals.memopt_time += totals.stats.time() + start.elapsed();
 
         audit.map_or(Ok(()), |audit| audit.after(func, &heaps))
     }

@@ -14,6 +14,8 @@ use std::time::Duration;
 pub struct Totals {
     /// The Wasm functions that were compiled.
     pub functions: u64,
+    /// Those among them that were large and looked optimized, so that the library was not run.
+    pub skipped_functions: u64,
     /// The library's statistics.
     pub stats: Stats,
     /// Fills and copies that became loads and stores.
@@ -31,6 +33,7 @@ pub struct Totals {
 impl Totals {
     fn add(&mut self, other: &Self) {
         self.functions += other.functions;
+        self.skipped_functions += other.skipped_functions;
         self.stats += &other.stats;
         self.inlined_bulk_operations += other.inlined_bulk_operations;
         self.accesses_in_bounds += other.accesses_in_bounds;
@@ -45,6 +48,7 @@ impl fmt::Display for Totals {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let own = [
             ("functions", self.functions),
+            ("functions-already-optimized", self.skipped_functions),
             ("inline-bulk-operation", self.inlined_bulk_operations),
             ("prove-in-bounds", self.accesses_in_bounds),
             ("share-bounds-check", self.shared_checks),

@@ -106,7 +106,7 @@ fn unguarded(dfg: &DataFlowGraph, heaps: &Heaps<'_>, heap: &Heap, access: &Acces
     }
     let address = Address::of(dfg, access.pointer).ok_or("needs a guard and has none")?;
     let reach = match address.index {
-        Some(index) if dfg.value_type(index).bits() <= 32 => heap.headroom(),
+        Some(index) if dfg.value_type(index).bits() <= 32 => heap.headroom,
         Some(_) => 0,
         None => heap.reserved,
     };

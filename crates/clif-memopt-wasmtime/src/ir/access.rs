@@ -15,6 +15,7 @@ pub(crate) struct Access {
     pub pointer: Value,
     pub displacement: i64,
     pub size: u64,
+    pub is_store: bool,
 }
 
 impl Access {
@@ -38,7 +39,14 @@ impl Access {
             _ => 8,
         };
         let (flags, pointer) = (dfg.mem_flags[flags], dfg.resolve_aliases(pointer));
-        Some(Self { inst, flags, pointer, displacement: offset.into(), size })
+        Some(Self {
+            inst,
+            flags,
+            pointer,
+            displacement: offset.into(),
+            size,
+            is_store: opcode.can_store(),
+        })
     }
 
     pub(crate) fn region(&self) -> Option<AliasRegion> {

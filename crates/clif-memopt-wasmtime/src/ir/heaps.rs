@@ -21,6 +21,8 @@ pub(crate) struct Heap {
     pub guard_size: u64,
     /// The same holds for one that ends within this many bytes of its base.
     pub reserved: u64,
+    /// An access needs no check if it ends within this many bytes of its index.
+    pub headroom: u64,
 }
 
 impl Heap {
@@ -35,20 +37,29 @@ impl Heap {
             (0, minimum)
         };
         let (region, may_move) = (memory.region, ty.memory_may_move(&tunables));
+        let headroom = if ty.can_elide_bounds_check(&tunables, page_size_log2) {
+            tunables.reservation() + guard_size - u64::from(u32::MAX)
+        } else {
+            0
+        };
         let index_type = if ty.idx_type == IndexType::I64 { types::I64 } else { types::I32 };
-        Self { region, index_type, is_shared: ty.shared, may_move, minimum, guard_size, reserved }
-    }
-
-    /// How far past any 32-bit index an access may end, without a check.
-    pub(crate) fn headroom(&self) -> u64 {
-        self.reserved.saturating_sub(u32::MAX.into())
+        Self {
+            region,
+            index_type,
+            is_shared: ty.shared,
+            may_move,
+            minimum,
+            guard_size,
+            reserved,
+            headroom,
+        }
     }
 }
 
 /// A function's regions, decoded.
 pub(crate) struct Heaps<'a> {
     pub env: &'a Environment<'a>,
-    vmctx: Option<Value>,
+    pub vmctx: Option<Value>,
     /// In the order of the module's memories.
     heaps: Vec<Heap>,
     regions: PrimaryMap<AliasRegion, (RegionKind, Option<Heap>)>,
@@ -68,7 +79,7 @@ impl<'a> Heaps<'a> {
 
     /// Whether ordinary accesses to some memory go through Spectre guards.
     pub(crate) fn have_guards(&self) -> bool {
-        let is_checked = |heap: &Heap| heap.index_type == types::I64 || heap.headroom() == 0;
+        let is_checked = |heap: &Heap| heap.headroom == 0;
         self.env.isa.flags().enable_heap_access_spectre_mitigation()
             && self.heaps.iter().any(is_checked)
     }

@@ -1,9 +1,11 @@
 //! The rewrites that rest on how Wasmtime works, and so cannot be the library's.
 //!
-//! [`bulk`] and [`in_bounds`] run before the library, [`trap_codes`] and [`share_checks`] after.
+//! [`bulk`] and [`prepare`] run before the library, [`trap_codes`] and [`share_checks`] after.
 
+mod addresses;
 pub(crate) mod bulk;
-pub(crate) mod in_bounds;
+mod in_bounds;
+pub(crate) mod prepare;
 pub(crate) mod share_checks;
 pub(crate) mod trap_codes;
 

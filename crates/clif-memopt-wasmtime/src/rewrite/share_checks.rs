@@ -56,9 +56,8 @@ struct Group {
 }
 
 /// Returns the number of followers.
-pub(crate) fn run(func: &mut Function, heaps: &Heaps<'_>, walk: &mut Walk) -> u64 {
+pub(crate) fn run(func: &mut Function, heaps: &Heaps<'_>, walk: &Walk) -> u64 {
     let mut search = Search::default();
-    walk.compute(func);
     let eras = eras(func, walk);
     for at in walk.blocks(func) {
         search.era = eras[at.block];

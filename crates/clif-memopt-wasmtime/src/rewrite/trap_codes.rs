@@ -6,9 +6,12 @@
 use crate::ir::Heaps;
 use cranelift_codegen::ir::{DataFlowGraph, Inst, InstructionData, TrapCode};
 use cranelift_codegen::{CodegenError, CodegenResult};
+use rustc_hash::FxHashMap;
 use wasmtime_hook::hook::{GC_HEAP_CORRUPT, RegionKind};
 
 pub(crate) fn restore(dfg: &mut DataFlowGraph, heaps: &Heaps<'_>) -> CodegenResult<()> {
+    // Cranelift's own table has a slow hash.
+    let mut interned = FxHashMap::default();
     // This also visits deleted instructions, but is faster than following the layout.
     for inst in (0..dfg.num_insts() as u32).map(Inst::from_u32) {
         let (InstructionData::Load { flags, .. } | InstructionData::Store { flags, .. }) =
@@ -22,8 +25,9 @@ pub(crate) fn restore(dfg: &mut DataFlowGraph, heaps: &Heaps<'_>) -> CodegenResu
             Some(RegionKind::GcHeap) if !old.can_move() => GC_HEAP_CORRUPT,
             _ => continue,
         };
-        let new = dfg.mem_flags.insert(old.with_trap_code(Some(code)));
-        *flags = new.map_err(|_| CodegenError::ImplLimitExceeded)?;
+        let new = || dfg.mem_flags.insert(old.with_trap_code(Some(code))).ok();
+        *flags =
+            interned.entry(*flags).or_insert_with(new).ok_or(CodegenError::ImplLimitExceeded)?;
     }
     Ok(())
 }

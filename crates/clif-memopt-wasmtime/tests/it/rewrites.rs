@@ -93,6 +93,15 @@ fn a_sum_is_looked_through_only_if_it_cannot_wrap() {
 }
 
 #[test]
+fn a_large_function_gets_the_library_only_if_it_is_wasteful() {
+    let skipped = |last_offset: u32| {
+        let step = |at: u32| [store(8 * at, "P"), load(8 * at + last_offset, "P")];
+        with_guard_pages(&(0..16).flat_map(step).collect::<Vec<_>>()).skipped_functions
+    };
+    assert_eq!((skipped(0), skipped(4)), (0, 1));
+}
+
+#[test]
 fn memories_that_share_a_region_prove_nothing_about_each_other() {
     let memories = r#"(memory $big (export "big") 2) (memory $small (export "small") 1)"#;
     let body = "(drop (i32.load $big offset=8 P)) (i32.store $small P Q)";
