@@ -211,7 +211,7 @@ fn transform(
     if upstream::is_at_risk(unit) && unit.config.fuel != Some(0) {
         upstream::protect(unit);
     }
-    pipeline.run(unit, &[Step::Frame])?;
+    pipeline.run(unit, &[Step::Frame, Step::Shape])?;
     Ok(defined)
 }
 

@@ -17,6 +17,8 @@ pub(crate) enum Step {
     Sroa,
     Branches,
     Dce,
+    Rotate,
+    Shape,
     Copies,
     Calls,
     Forward,
@@ -35,7 +37,7 @@ use Step::*;
 /// run is skipped until another wakes it.
 pub(crate) const SIMPLIFY: &[Step] = &[
     Inline, Sroa, Branches, Dce, Sroa, Branches, Dce, Calls, Inline, Sroa, Branches, Dce, Copies,
-    Sroa, Forward, Branches, Dce, Sroa, Branches, Dce, Calls, Dse, Motion, Sroa, Dce,
+    Sroa, Rotate, Forward, Branches, Dce, Sroa, Branches, Dce, Calls, Dse, Motion, Sroa, Dce,
 ];
 
 /// These come last, since wide accesses hide what is in them.
@@ -70,6 +72,10 @@ impl Step {
                 &[Branches, Dce, Calls], |unit, it| sroa::run(unit, &mut it.sroa)),
             Branches => row(Some(Pass::Branches), false, uses_memory,
                 &[Sroa, Dce], |unit, it| branches::run(unit, &mut it.branches)),
+            Rotate => row(Some(Pass::Branches), false, |it, unit| uses_memory(it, unit) && unit.cfg.has_cycles,
+                &[Dce], |unit, it| branches::rotate_loops(unit, &mut it.branches)),
+            Shape => row(Some(Pass::Branches), false, |it, unit| uses_memory(it, unit) && unit.cfg.len() > 1,
+                &[], |unit, _| branches::shape(unit)),
             Dce => row(Some(Pass::Dce), true, uses_memory,
                 &[Sroa], |unit, it| dce::run(unit, &mut it.dce)),
             Copies => row(Some(Pass::Copies), false, |it, _| it.transfers > 0 || it.slot_addresses.min(it.loads).min(it.stores) > 0,
@@ -135,7 +141,7 @@ impl<'a> Pipeline<'a> {
                 continue;
             }
             let (started, rewrites) = (unit.config.clock.map(|now| now()), unit.gate.rewrites);
-            if !matches!(step, Branches | Dce) {
+            if !matches!(step, Branches | Dce | Rotate | Shape) {
                 unit.need_scan();
             }
             if (row.has_work)(&unit.scan.census, unit) {

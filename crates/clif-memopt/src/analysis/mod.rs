@@ -9,6 +9,7 @@ pub(crate) mod dominators;
 pub(crate) mod loops;
 pub(crate) mod paths;
 pub(crate) mod polls;
+pub(crate) mod pressure;
 pub(crate) mod scan;
 pub(crate) mod summary;
 

@@ -59,6 +59,29 @@ pub(crate) fn truth_given(
     Evaluator { dfg, given, steps: STEPS }.truth(value)
 }
 
+/// Whether a value is plainly zero or one.
+pub(crate) fn is_boolean(dfg: &DataFlowGraph, mut value: Value) -> bool {
+    let is_bit = |it| literal(dfg, it).is_some_and(|it| it <= 1);
+    for _ in 0..3 {
+        match definition(dfg, value) {
+            Some(InstructionData::IntCompare { .. } | InstructionData::FloatCompare { .. }) => {
+                return dfg.value_type(value).is_int();
+            }
+            Some(&InstructionData::Ternary { opcode: Opcode::Select, args: [_, x, y] }) => {
+                return is_bit(x) && is_bit(y);
+            }
+            Some(&InstructionData::Binary { opcode: Opcode::Band, args: [_, y] }) => {
+                return is_bit(y);
+            }
+            Some(&InstructionData::Unary { opcode: Opcode::Uextend | Opcode::Ireduce, arg }) => {
+                value = arg
+            }
+            _ => break,
+        }
+    }
+    false
+}
+
 pub(crate) fn mask(ty: Type) -> u64 {
     u64::MAX >> 64_u32.saturating_sub(ty.bits()).min(63)
 }
@@ -195,9 +218,11 @@ impl Evaluator<'_> {
             return Some(known);
         }
         let ty = self.dfg.value_type(x);
-        let (x, y) = match (self.known(x)?, self.value(y)?, cond) {
-            (Known::Exactly(x), y, _) => (x, y),
-            (Known::NonZero, 0, IntCC::Equal | IntCC::NotEqual) => (1, 0),
+        let (y, is_equality) = (self.value(y)?, matches!(cond, IntCC::Equal | IntCC::NotEqual));
+        let x = match self.known(x) {
+            Some(Known::Exactly(x)) => x,
+            Some(Known::NonZero) if is_equality && y == 0 => 1,
+            _ if is_equality && y > 1 && is_boolean(self.dfg, self.passed(x)) => 0,
             _ => return None,
         };
         let (signed_x, signed_y) = (sign_extend(x, ty), sign_extend(y, ty));

@@ -14,8 +14,10 @@ pub(crate) struct Target {
     pub(crate) inline_copy_bytes: u32,
     /// The longest fill that is expanded inline.
     pub(crate) inline_fill_bytes: u32,
-    /// The integer registers that a loop can use for its values.
-    pub(crate) registers: u32,
+    /// How many integer registers, and how many float ones, hold values.
+    pub(crate) registers: [u32; 2],
+    /// How many of those a call preserves.
+    pub(crate) preserved_registers: [u32; 2],
     /// Whether work may be moved out of loops.
     pub(crate) licm: bool,
     /// Whether Cranelift will run its own optimizer afterwards.
@@ -38,7 +40,8 @@ impl Target {
             // Cranelift never pairs aarch64 accesses, so its libc wins sooner.
             inline_copy_bytes: if is_x64 { 192 } else { 128 },
             inline_fill_bytes: 256,
-            registers: if is_x64 { 13 } else { 26 },
+            registers: if is_x64 { [14, 16] } else { [26, 32] },
+            preserved_registers: if is_x64 { [5, 0] } else { [10, 8] },
             licm: isa.flags().enable_licm(),
             egraph: isa.flags().opt_level() != OptLevel::None,
         })

@@ -279,7 +279,11 @@ fn find_endless_paths(unit: &Unit) -> Vec<Node> {
     let starts_with_trap = |node| {
         unit.scan.ops[unit.scan.ops_in(node)].first().is_some_and(|it| it.kind == Kind::Trap)
     };
-    let is_entered = |node: Node| cfg.predecessors(node).iter().any(|edge| can_exit[edge.from()]);
+    let repeated = repeated_shapes(unit, Op::is_writer);
+    let is_entered = |node: Node| {
+        !repeated.is_empty()
+            && cfg.predecessors(node).iter().any(|edge| cfg.successors(edge.from()).len() > 1)
+    };
     let mut nodes: Vec<Node> = cfg
         .nodes()
         .filter(|&it| !can_exit[it] && is_entered(it) && !starts_with_trap(it))
@@ -294,7 +298,6 @@ fn find_endless_paths(unit: &Unit) -> Vec<Node> {
             nodes.extend((is_silent && can_exit[node]).then_some(node));
             follows_store && !is_silent
         };
-        let repeated = repeated_shapes(unit, Op::is_writer);
         track(unit, at_start, |op, follows_store| match traps(op) {
             true => op.is_writer() && repeated.binary_search(&shape(op)).is_ok(),
             false => follows_store && !is_fence(unit, op),

@@ -112,6 +112,12 @@ impl Splice<'_> {
         let srcloc = Some(from.srcloc(inst)).filter(|it| !it.is_default()).unwrap_or(self.srcloc);
         if !srcloc.is_default() {
             self.into.set_srcloc(copy, srcloc);
+            // Cranelift cannot store the location just below a function's first.
+            if self.into.srcloc(copy).is_default() {
+                let nearest = SourceLoc::new(srcloc.bits().wrapping_add(1));
+                self.into
+                    .set_srcloc(copy, if self.srcloc.is_default() { nearest } else { self.srcloc });
+            }
         }
         if data.opcode().is_call() || data.opcode().is_return() {
             self.map.exits.push(copy);

@@ -77,19 +77,20 @@ impl<T: Copy, Tag: Copy> Ssa<T, Tag> {
     }
 
     /// Declares a variable that is assigned in `nodes`. If there is a `scope`, it dominates every
-    /// use, and no path from its start to a use lacks an assignment.
+    /// use, and no path from its start to a use lacks an assignment. No node
+    /// from `end` on leads to a use.
     pub(crate) fn declare(
         &mut self,
         dominators: &Dominators,
         frontiers: Option<&Frontiers>,
         nodes: impl IntoIterator<Item = Node>,
-        scope: Option<Node>,
+        (scope, end): (Option<Node>, Node),
     ) -> Variable {
         let first = self.sites.len();
         nodes.into_iter().for_each(|node| _ = self.site(node));
         let mut next = first;
         while let (Some(frontiers), Some(site)) = (frontiers, self.sites.get(next)) {
-            for join in frontiers.of(site.node as Node) {
+            for join in frontiers.of(site.node as Node).filter(|&it| it < end) {
                 if scope.is_none_or(|scope| scope != join && dominators.dominates(scope, join)) {
                     self.site(join).is_join = true;
                 }

@@ -1,7 +1,9 @@
 //! What the branches already taken say about values, and so about later branches.
 
 use crate::analysis::cfg::{Edge, Node};
-use crate::model::constant::{Assumption, constant_given, definition, literal, truth_given};
+use crate::model::constant::{
+    Assumption, constant_given, definition, is_boolean, literal, truth_given,
+};
 use crate::unit::Unit;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
@@ -9,6 +11,9 @@ use cranelift_codegen::ir::{Function, Inst, InstructionData, Opcode, Value};
 
 /// How many dominators are asked which way their branch went.
 const DOMINATORS: usize = 6;
+
+/// How far into an expression a known outcome is followed.
+const DEPTH: u32 = 5;
 
 #[derive(Default)]
 pub(super) struct Knowledge(Vec<(Value, Assumption)>);
@@ -28,9 +33,16 @@ impl Knowledge {
     /// Learns from a branch going to its destination `index`.
     pub(super) fn take(&mut self, func: &Function, branch: Inst, index: usize) {
         match func.dfg.insts[branch] {
-            InstructionData::Brif { arg, .. } => self.learn(func, arg, index == 0),
+            InstructionData::Brif { arg, .. } => {
+                self.assume(
+                    func,
+                    arg,
+                    if index == 0 { Assumption::NonZero } else { Assumption::Equals(0) },
+                    DEPTH,
+                );
+            }
             InstructionData::BranchTable { arg, .. } if index > 0 => {
-                self.assume(func, arg, Assumption::Equals(index as u64 - 1));
+                self.assume(func, arg, Assumption::Equals(index as u64 - 1), DEPTH);
             }
             _ => {}
         }
@@ -44,32 +56,56 @@ impl Knowledge {
         }
     }
 
-    fn assume(&mut self, func: &Function, value: Value, assumption: Assumption) {
-        let value = func.dfg.resolve_aliases(value);
+    /// Also learns what follows for the operands of the value, down to `depth` levels.
+    fn assume(&mut self, func: &Function, value: Value, assumption: Assumption, depth: u32) {
+        let (dfg, value) = (&func.dfg, func.dfg.resolve_aliases(value));
         self.0.push((value, assumption));
-        if let Some(&InstructionData::Unary { opcode: Opcode::Uextend, arg }) =
-            definition(&func.dfg, value)
-        {
-            self.0.push((func.dfg.resolve_aliases(arg), assumption));
-        }
-    }
-
-    fn learn(&mut self, func: &Function, test: Value, is_true: bool) {
-        let dfg = &func.dfg;
-        let Some(&InstructionData::IntCompare { cond, args: [x, y], .. }) = definition(dfg, test)
-        else {
-            return self.assume(
-                func,
-                test,
-                if is_true { Assumption::NonZero } else { Assumption::Equals(0) },
-            );
+        let (Some(depth), Some(&data)) = (depth.checked_sub(1), definition(dfg, value)) else {
+            return;
         };
-        let (x, y) = (dfg.resolve_aliases(x), dfg.resolve_aliases(y));
-        let cond = if is_true { cond } else { cond.complement() };
-        match (cond, literal(dfg, y)) {
-            (IntCC::Equal, Some(number)) => self.assume(func, x, Assumption::Equals(number)),
-            (IntCC::NotEqual, Some(0)) => self.assume(func, x, Assumption::NonZero),
-            _ => self.0.push((x, Assumption::Compares(cond, y))),
+        let number = if let Assumption::Equals(number) = assumption { Some(number) } else { None };
+        let truth = |is_true| if is_true { Assumption::NonZero } else { Assumption::Equals(0) };
+        match data {
+            InstructionData::IntCompare { cond, args: [x, y], .. } => {
+                let cond = if number == Some(0) { cond.complement() } else { cond };
+                match (cond, literal(dfg, y)) {
+                    (IntCC::Equal, Some(number)) => {
+                        self.assume(func, x, Assumption::Equals(number), depth)
+                    }
+                    (IntCC::NotEqual, Some(0)) => self.assume(func, x, Assumption::NonZero, depth),
+                    _ => self.0.push((
+                        dfg.resolve_aliases(x),
+                        Assumption::Compares(cond, dfg.resolve_aliases(y)),
+                    )),
+                }
+                // A comparison that is true is exactly one.
+                self.0.extend(number.is_none().then_some((value, Assumption::Equals(1))));
+            }
+            InstructionData::Unary { opcode: Opcode::Uextend, arg } => {
+                self.assume(func, arg, assumption, depth)
+            }
+            InstructionData::Ternary { opcode: Opcode::Select, args: [test, yes, no] } => {
+                let fits = |arm| {
+                    literal(dfg, arm).is_none_or(|it| number.map_or(it != 0, |number| it == number))
+                };
+                if fits(yes) != fits(no) {
+                    self.assume(func, test, truth(fits(yes)), depth);
+                }
+            }
+            InstructionData::Binary { opcode: Opcode::Band, args: [x, y] }
+                if literal(dfg, y) == Some(1) && is_boolean(dfg, x) =>
+            {
+                self.assume(func, x, assumption, depth);
+            }
+            InstructionData::Binary { opcode: Opcode::Bxor, args: [x, y] }
+                if literal(dfg, y) == Some(1) && is_boolean(dfg, x) =>
+            {
+                self.assume(func, x, truth(number == Some(0)), depth);
+            }
+            InstructionData::Unary { opcode: Opcode::Ireduce, arg } if is_boolean(dfg, arg) => {
+                self.assume(func, arg, assumption, depth)
+            }
+            _ => {}
         }
     }
 

@@ -14,7 +14,10 @@
 
 mod knowledge;
 mod params;
+mod shape;
 mod thread;
+
+pub(crate) use shape::run as shape;
 
 use crate::analysis::cfg::{Node, destinations};
 use crate::rewrite::edges::{fold_branch, merge_into, retarget};
@@ -55,6 +58,20 @@ pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
     straighten(unit);
     if unit.gate.rewrites != rewrites {
         unit.instructions_changed();
+    }
+}
+
+/// Repeats each loop's first test before the loop, so that the body becomes the header. What the
+/// body loads is then sure to be loaded once the loop is entered, and can be loaded before it.
+pub(crate) fn rotate_loops(unit: &mut Unit, scratch: &mut Scratch) {
+    if thread::rotate(unit, &mut scratch.threader) {
+        params::remove_trivial(unit);
+        let rewrites = unit.gate.rewrites;
+        fold(unit, &mut scratch.knowledge);
+        if unit.gate.rewrites != rewrites {
+            unit.prune_graph();
+        }
+        straighten(unit);
     }
 }
 

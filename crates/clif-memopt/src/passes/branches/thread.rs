@@ -27,8 +27,8 @@ const MOST_PARAMS: usize = 48;
 const UNKNOWN: u8 = u8::MAX;
 const NONE: u32 = u32::MAX;
 
-/// The blocks to copy, each with the destination that its terminator takes.
-type Path = SmallVec<[(Node, usize); LONGEST_PATH]>;
+/// The blocks to copy, each with the destination that its terminator takes, if that is known.
+type Path = SmallVec<[(Node, Option<usize>); LONGEST_PATH]>;
 
 /// A value of a copied block, and its counterpart in a copy.
 #[derive(Clone, Copy)]
@@ -70,6 +70,45 @@ pub(super) fn run(unit: &mut Unit, knowledge: &mut Knowledge, scratch: &mut Scra
             }
         }
     }
+    finish(unit, scratch, rewrites)
+}
+
+/// Gives the way into each loop that tests first its own copy of the header.
+pub(super) fn rotate(unit: &mut Unit, scratch: &mut Scratch) -> bool {
+    unit.need_loops();
+    reset(&mut scratch.costs, unit.cfg.len(), UNKNOWN);
+    scratch.twins.clear();
+    let rewrites = unit.gate.rewrites;
+    // A header that is copied must not branch to another whose entry is being changed.
+    for header in
+        unit.cfg.nodes().filter(|&it| unit.loops.innermost(it) == Some(it)).collect::<Vec<_>>()
+    {
+        let (cfg, loops) = (&*unit.cfg, &*unit.loops);
+        let [entry, ref latches @ ..] = *cfg.predecessors(header) else { continue };
+        let is_jump = |it: &Edge| it.from() > header && cfg.successors(it.from()).len() == 1;
+        let is_body =
+            |it: Node| loops.innermost(it) == Some(header) && cfg.predecessors(it).len() == 1;
+        let is_exit =
+            |it: Node| !loops.contains(header, it) && !cfg.is_header(it) && !loops.is_cold(it);
+        let tests_first = unit.func.dfg.insts[cfg.terminator(header)].opcode() == Opcode::Brif
+            && cfg.successors(header).any(is_body)
+            && cfg.successors(header).any(is_exit)
+            && latches.iter().all(|it| it.from() > header)
+            && (latches.iter().any(is_jump) || crate::tune("rotany", 0) == 1)
+            && loops.last(header) - header < crate::tune("rotsize", 1000) as usize
+            && !loops.is_cold(header);
+        if tests_first
+            && cost(unit, scratch, header) <= MOST_COPIED
+            && unit.need_frontiers()
+            && unit.allow(Rule::RotateLoop, unit.cfg.block(header))
+        {
+            copy_path(unit, scratch, entry, &Path::from_slice(&[(header, None)]));
+        }
+    }
+    finish(unit, scratch, rewrites)
+}
+
+fn finish(unit: &mut Unit, scratch: &mut Scratch, rewrites: u64) -> bool {
     if unit.gate.rewrites == rewrites {
         return false;
     }
@@ -82,7 +121,7 @@ pub(super) fn run(unit: &mut Unit, knowledge: &mut Knowledge, scratch: &mut Scra
 fn cost(unit: &Unit, scratch: &mut Scratch, node: Node) -> u32 {
     if scratch.costs[node] == UNKNOWN {
         let (func, block) = (&*unit.func, unit.cfg.block(node));
-        let is_barred = unit.cfg.is_header(node) || func.dfg.num_block_params(block) > MOST_PARAMS;
+        let is_barred = func.dfg.num_block_params(block) > MOST_PARAMS;
         let mut cost = if is_barred { 4 * MOST_COPIED + 1 } else { 0 };
         let mut insts = func.layout.block_insts(block);
         while let Some(inst) = insts.next().filter(|_| cost <= 4 * MOST_COPIED) {
@@ -103,7 +142,10 @@ fn cost(unit: &Unit, scratch: &mut Scratch, node: Node) -> u32 {
 fn leads_to_branch(unit: &Unit, scratch: &mut Scratch, mut node: Node) -> bool {
     for _ in 0..LONGEST_PATH {
         let mut successors = unit.cfg.successors(node);
-        if successors.len() == 0 || cost(unit, scratch, node) > MOST_COPIED {
+        if successors.len() == 0
+            || unit.cfg.is_header(node)
+            || cost(unit, scratch, node) > MOST_COPIED
+        {
             break;
         } else if successors.len() > 1 {
             return true;
@@ -124,7 +166,7 @@ fn find_path(
     knowledge.on_entering(unit, edge.from());
     while path.len() < LONGEST_PATH && unit.gate.spend(16) {
         total += cost(unit, scratch, node);
-        if total > MOST_COPIED {
+        if total > MOST_COPIED || unit.cfg.is_header(node) {
             break;
         }
         knowledge.take(unit.func, edge.branch, edge.index as usize);
@@ -134,7 +176,7 @@ fn find_path(
         let Some(taken) = knowledge.decide(unit.func, branch).or(is_jump.then_some(0)) else {
             break;
         };
-        path.push((node, taken));
+        path.push((node, Some(taken)));
         if !is_jump {
             decided = path.len();
         }
@@ -175,6 +217,11 @@ fn copy_path(unit: &mut Unit, scratch: &mut Scratch, mut edge: Edge, path: &Path
             }
             next = func.layout.next_inst(inst);
         }
+        let Some(taken) = taken else {
+            let branch =
+                duplicate(&mut FuncCursor::new(func).at_bottom(block), unit.cfg.terminator(node));
+            return rename(func, branch, &scratch.twins[first..]);
+        };
         let onward = unit.cfg.edge(node, taken);
         let args: SmallVec<[BlockArg; 8]> =
             onward.call(&func.dfg).args(&func.dfg.value_lists).collect();
@@ -268,7 +315,7 @@ fn declare(unit: &mut Unit, ssa: &mut Ssa<Value, u32>, twins: &[Twin]) -> Variab
         unit.need_all_frontiers();
     }
     let frontiers = (definitions.len() > 1).then_some(&*unit.frontiers);
-    let variable = ssa.declare(unit.dominators, frontiers, nodes, scope);
+    let variable = ssa.declare(unit.dominators, frontiers, nodes, (scope, Node::MAX));
     for (node, value) in definitions {
         ssa.assign(unit.dominators, &variable, node, value);
     }

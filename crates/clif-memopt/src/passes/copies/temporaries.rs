@@ -67,7 +67,9 @@ impl End {
     }
 
     fn alignment(&self, func: &Function) -> u32 {
-        1 << func.sized_stack_slots[self.slot].align_shift.min(4)
+        // Frontends that give none get a word's, and code that we cannot see may rely on that.
+        let least = if self.data.is_private() { 0 } else { 3 };
+        1 << func.sized_stack_slots[self.slot].align_shift.clamp(least, 4)
     }
 }
 

@@ -7,6 +7,7 @@ use crate::analysis::address::Base;
 use crate::analysis::alias::Place;
 use crate::analysis::cfg::{Cfg, Node};
 use crate::analysis::contents::{Contents, Search, Within};
+use crate::analysis::pressure::Pressure;
 use crate::analysis::reset;
 use crate::model::access::Access;
 use crate::model::bytes::Parts;
@@ -79,11 +80,13 @@ pub(super) struct Region {
     pub(super) order: Vec<usize>,
     blocker: Option<usize>,
     met_poll: bool,
+    pressure: Pressure,
 }
 
 impl Region {
     pub(super) fn reset(&mut self, cfg: &Cfg) {
         reset(&mut self.end_of, cfg.len(), UNSEEN);
+        self.pressure.forget();
     }
 
     /// Makes the load's bytes available at the join, if that pays. Also gives the depth of the
@@ -116,6 +119,11 @@ impl Region {
             (None, 0) => Rule::ForwardAcrossJoin,
             (None, _) => Rule::ReloadOnRarePath,
         };
+        let ty = Access::of(&unit.func.dfg, inst).ty;
+        self.visits
+            .iter()
+            .filter(|it| it.is_needed)
+            .for_each(|it| self.pressure.occupy(it.node, ty));
         unit.allow(rule, inst).then(|| (self.materialize(unit, query), depth))
     }
 
@@ -166,7 +174,9 @@ impl Region {
             }
             depth = unit.loops.contains(node, load.node()).then(|| unit.loops.depth(node));
         }
-        if depth.is_some_and(|it| !self.may_carry(unit, load.value(), it)) {
+        if depth.is_some_and(|it| {
+            !self.may_carry(unit, load.value(), it) || !self.has_room(unit, query.at, node)
+        }) {
             return barred;
         }
         if self.end_of[from] == UNSEEN {
@@ -180,6 +190,20 @@ impl Region {
         }
         let (_, offer, inherited) = self.ends[usize::from(self.end_of[from])];
         Arrival { offer, address: None, depth: depth.into_iter().chain(inherited).min() }
+    }
+
+    /// A load that Cranelift itself may move is typically a heap's base, which every access needs.
+    fn has_room(&mut self, unit: &Unit, at: usize, header: Node) -> bool {
+        let access = Access::of(&unit.func.dfg, unit.scan.ops[at].inst);
+        access.flags.can_move()
+            || crate::tune("press", 1) == 0
+            || self.pressure.spare(
+                unit.func,
+                (unit.cfg, unit.loops),
+                unit.target,
+                header,
+                access.ty,
+            ) > 0
     }
 
     fn may_carry(&mut self, unit: &mut Unit, loaded: Value, depth: u32) -> bool {

@@ -113,7 +113,10 @@ fn sink_stores(unit: &mut Unit, join: Node, is_changed: &[bool]) -> bool {
         let address = unit.scan.ops[model].address();
         let is_shared = unit.scan.birth(&unit.scan.places[model]) <= head
             && can_recompute(unit.func, address, &available_in((unit.cfg, unit.dominators), head));
-        if is_shared && unit.allow(Rule::SinkStores, unit.scan.ops[model].inst) {
+        if is_shared
+            && pays(unit, join, &stores)
+            && unit.allow(Rule::SinkStores, unit.scan.ops[model].inst)
+        {
             arms = stores.iter().map(|it| it.0).collect();
             let block = *target.get_or_insert_with(|| {
                 if arms.len() == count {
@@ -126,6 +129,17 @@ fn sink_stores(unit: &mut Unit, join: Node, is_changed: &[bool]) -> bool {
         }
     }
     target == Some(unit.cfg.block(join))
+}
+
+/// Merging saves only space. In a loop it must cost no time either: no jump to a join of the
+/// arms' own, and no move of what was an immediate.
+fn pays(unit: &Unit, join: Node, stores: &[(Edge, usize)]) -> bool {
+    let is_constant = |it: &(Edge, usize)| {
+        matches!(Bytes::of(&unit.func.dfg, unit.scan.ops[it.1].value()), Bytes::Constant(_))
+    };
+    unit.loops.depth(join) == 0
+        || unit.loops.is_cold(join)
+        || (stores.len() == unit.cfg.predecessors(join).len() && !stores.iter().any(is_constant))
 }
 
 /// Puts a block between some of a join's edges and the join.

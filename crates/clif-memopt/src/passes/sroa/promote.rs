@@ -20,7 +20,7 @@ use core::ops::Range;
 use cranelift_codegen::ir::{Function, Inst};
 
 /// Parameters are numbered in 16 bits, and Cranelift's time grows with their square.
-const MOST_JOINS_PER_BLOCK: u16 = 2048;
+const MOST_JOINS_PER_BLOCK: u16 = 1024;
 
 /// What is known about one piece.
 #[derive(Clone, Default)]
@@ -30,6 +30,8 @@ struct State {
     /// The node of its first access, if that is an assignment that dominates all the others.
     scope: Option<u32>,
     is_seen: bool,
+    /// The last node that reads what another may have written.
+    last_read: u32,
     /// Its SSA variable, which it needs only if some block reads what another wrote.
     variable: Option<Variable>,
 }
@@ -99,7 +101,7 @@ fn find_assignments(unit: &Unit, plan: &Plan, scratch: &mut Scratch) {
                 state.scope = (!reads).then_some(node);
             }
             if reads && !is_assigned_here {
-                state.variable = Some(Variable::default());
+                (state.variable, state.last_read) = (Some(Variable::default()), node);
                 state.scope =
                     state.scope.filter(|&it| unit.dominators.dominates(it as Node, op.node()));
             }
@@ -167,12 +169,13 @@ fn declare(
     let nodes = scratch.assignments[assignments].iter().map(|it| it.1 as Node);
     let (frontiers, size) = (has_joins.then_some(&*unit.frontiers), scratch.ssa.size());
     let scope = state.scope.map(|it| it as Node);
-    state.variable = Some(scratch.ssa.declare(unit.dominators, frontiers, nodes, scope));
+    let end = unit.cfg.cycle_span(state.last_read as Node).end.max(state.last_read as Node + 1);
+    state.variable = Some(scratch.ssa.declare(unit.dominators, frontiers, nodes, (scope, end)));
     let mut fits = unit.gate.spend(4 * (scratch.ssa.size() - size));
     for node in scratch.ssa.joins_since(size) {
         scratch.joins[node] = scratch.joins[node].saturating_add(1);
         fits &= scratch.joins[node] <= MOST_JOINS_PER_BLOCK;
-        fits &= unit.gate.spend(unit.cfg.predecessors(node).len() / 4);
+        fits &= unit.gate.spend(4 * unit.cfg.predecessors(node).len());
     }
     fits
 }
