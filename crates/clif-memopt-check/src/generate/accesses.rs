@@ -54,13 +54,16 @@ pub(super) fn overwrite(body: &mut Body) {
     body.store(field, value);
     body.interruption();
     match body.dice.below(4) {
-        0 => body.assign(field, ty),
+        0 => {
+            let odd_flags = body.dice.pick(&[body.style.odd_flags, 60]);
+            body.with_odd_flags(odd_flags, |body| body.assign(field, ty));
+        }
         1 => {
             let (part, ty) = body.field_of(field);
             let constant = body.constant(ty);
             body.store(part, constant);
         }
-        2 => body.fields(field).into_iter().for_each(|(part, ty)| body.assign(part, ty)),
+        2 => body.initialize_fields(field),
         _ => {
             let condition = body.condition();
             body.if_else(condition, |body, _| {
@@ -75,7 +78,7 @@ pub(super) fn overwrite(body: &mut Body) {
 pub(super) fn store_then_load(body: &mut Body) {
     let size = body.dice.pick(&[2, 4, 8, 8, 16]);
     let area = body.span(size, false);
-    body.fields(area).into_iter().for_each(|(field, ty)| body.assign(field, ty));
+    body.initialize_fields(area);
     body.interruption();
     let (field, ty) = body.field_of(area);
     body.observe(field, ty);
@@ -218,7 +221,7 @@ pub(super) fn readonly(body: &mut Body) {
     let mut flags = MemFlagsData::new().with_notrap().with_readonly();
     let field = match body.dice.below(8) {
         // In a callee this holds for one call only.
-        0..3 if body.index + 1 < body.plan.defined.len() => body.areas[0].part(0, 8),
+        0..5 if body.index + 1 < body.plan.defined.len() => body.areas[0].part(0, 8),
         0 => {
             flags = MemFlagsData::new().with_readonly();
             body.span(8, true)

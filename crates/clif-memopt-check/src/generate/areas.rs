@@ -345,7 +345,11 @@ impl Body<'_, '_> {
                 let source = self.span(area.size, true);
                 self.copy(area, source);
             }
-            _ => self.fields(area).into_iter().for_each(|(field, ty)| self.assign(field, ty)),
+            _ => self.initialize_fields(area),
         }
+    }
+
+    pub(super) fn initialize_fields(&mut self, area: Area) {
+        self.fields(area).into_iter().for_each(|(field, ty)| self.assign(field, ty));
     }
 }

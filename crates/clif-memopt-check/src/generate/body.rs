@@ -69,6 +69,11 @@ pub(super) fn generate(dice: &mut Dice, plan: &mut Plan, index: usize) -> Functi
     let mut context = FunctionBuilderContext::new();
     let mut body = Body::new(FunctionBuilder::new(&mut func, &mut context), dice, plan, index);
     body.declare_areas(&interface.params);
+    if index + 1 < body.plan.defined.len() && body.dice.percent(35) {
+        body.leaf();
+    } else {
+        body.declare_slots();
+    }
     while body.budget > 0 {
         body.statement();
     }
@@ -162,11 +167,21 @@ impl<'a, 'd> Body<'a, 'd> {
                 _ => continue,
             };
             if let Param::Pointer { is_result: true, .. } = param {
-                self.fields(area).into_iter().for_each(|(field, ty)| self.assign(field, ty));
+                self.initialize_fields(area);
                 self.result_area = Some(area);
             }
             self.areas.push(area);
         }
+    }
+
+    /// A body that does one thing, so that its summary has much to get wrong.
+    fn leaf(&mut self) {
+        (self.budget, self.style.interruptions) = (0, 0);
+        let endless = if self.plan.native { 1 } else { 0 };
+        self.dice.pick(&idioms::LEAVES[endless..])(self);
+    }
+
+    fn declare_slots(&mut self) {
         for _ in 0..self.dice.pick(&[0, 1, 1, 2, 2, 3]) {
             let size = self.dice.pick(&[4, 8, 8, 12, 16, 16, 24, 32, 32, 32, 40, 64, 160, 300]);
             let slot = self.new_slot(size);
@@ -196,6 +211,17 @@ impl<'a, 'd> Body<'a, 'd> {
         idiom(self);
         self.style = usual;
         self.depth -= 1;
+    }
+
+    pub(super) fn with_odd_flags<T>(
+        &mut self,
+        chance: u32,
+        inside: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        let usual = std::mem::replace(&mut self.style.odd_flags, chance);
+        let result = inside(self);
+        self.style.odd_flags = usual;
+        result
     }
 
     /// Up to `most` idioms.

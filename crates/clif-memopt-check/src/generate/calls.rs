@@ -4,6 +4,7 @@ use super::areas::{Area, Owner};
 use super::body::Body;
 use super::interface::{Interface, Param};
 use super::plan::{Regions, SHARED};
+use crate::world::TRANSIENT;
 use clif_memopt::Symbol;
 use cranelift_codegen::ir::types::{I32, I64};
 use cranelift_codegen::ir::{
@@ -189,7 +190,7 @@ impl Body<'_, '_> {
             Some(area) if callee.returns_pointer || self.dice.percent(40) => self.inspect(area),
             _ => {}
         }
-        if !callee.returns_pointer && self.dice.percent(80) {
+        if !callee.returns_pointer && self.dice.percent(65) {
             results.iter().for_each(|&result| self.consume(result));
         }
     }
@@ -250,6 +251,42 @@ pub(super) fn defined(body: &mut Body) {
     }
 }
 
+/// Uses a field before, between and after calls to one function, which may be given the field.
+pub(super) fn around_calls(body: &mut Body) {
+    let callee = match body.index {
+        0 => body.dice.pick(&body.plan.imports),
+        earlier => body.dice.pick(&body.plan.defined[..earlier]),
+    };
+    let given = match callee.params[0] {
+        Param::Pointer { size, align, exclusive, .. } => {
+            Some(body.argument_area(size, align, exclusive, false))
+        }
+        _ => None,
+    };
+    let (field, ty) = match given.filter(|_| body.dice.percent(60)) {
+        Some(area) => body.field_in_passing(area.part(0, 8)),
+        None => body.field(),
+    };
+    body.touch(field, ty);
+    for _ in 0..body.dice.between(1, 2) {
+        body.call(&callee, given);
+        body.touch(field, ty);
+    }
+}
+
+/// Memory is proved accessible, and is then used after a call that may unmap it.
+pub(super) fn across_unmapping(body: &mut Body) {
+    let address = body.int(I64, TRANSIENT.start as i64);
+    let area = body.area_at(address, 8, Owner::Perilous);
+    body.touch(area, I64);
+    plain(body);
+    // Only a fault shows the first of these stores.
+    let witness = body.span(8, true);
+    body.assign(witness, I64);
+    body.work_on(area);
+    body.assign(witness, I64);
+}
+
 /// Ends the block with a tail call, if there is a function that allows one.
 pub(super) fn tail_call(body: &mut Body) -> bool {
     let is_shared =
@@ -279,7 +316,11 @@ pub(super) fn result_through_temporary(body: &mut Body) {
     if !callee.fills_first() || body.dice.percent(10) {
         body.initialize(slot);
     }
-    let (destination, is_new) = (body.span(slot.size, false), body.dice.percent(40));
+    let (destination, is_new) = (body.span(slot.size, false), body.dice.percent(30));
+    if body.dice.percent(50) {
+        // This proves the destination writable, and gives the callee something to see there.
+        body.initialize_fields(destination);
+    }
     body.call(&callee, Some(slot));
     body.rare_interruption();
     let destination = if is_new { body.new_slot(slot.size) } else { destination };

@@ -181,7 +181,7 @@ pub(super) fn needed_in_one_arm(body: &mut Body) {
     let (field, ty) = body.field();
     let (loaded, slot) = (body.dice.percent(50).then(|| body.load(field, ty)), body.new_slot(32));
     if loaded.is_none() {
-        body.fields(slot).into_iter().for_each(|(field, ty)| body.assign(field, ty));
+        body.initialize_fields(slot);
     }
     body.interruption();
     let condition = body.unlikely();
@@ -204,16 +204,23 @@ pub(super) fn counted_loop(body: &mut Body) {
 /// A loop that keeps a sum in memory.
 pub(super) fn accumulating_loop(body: &mut Body) {
     let (field, ty) = body.int_field();
-    if body.dice.percent(40) {
+    if body.dice.percent(65) {
         body.touch(field, ty);
     }
     body.repeat(|body| {
         body.interruption();
-        if body.dice.percent(25) {
-            let condition = body.condition();
-            body.if_then(condition, |body| body.increase(field, ty));
+        if body.dice.percent(35) {
+            // The path without the store is marked cold, but may be the only one taken.
+            let control = body.control;
+            let condition = body.ins().band_imm_u(control, 0x10);
+            body.if_else(condition, |body, is_first| {
+                if is_first { body.increase(field, ty) } else { body.mark_cold() }
+            });
         } else {
             body.increase(field, ty);
+        }
+        if body.dice.percent(25) {
+            conditional_trap(body);
         }
         if body.dice.percent(40) {
             accesses::load(body);

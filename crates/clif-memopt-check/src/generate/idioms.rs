@@ -11,6 +11,18 @@ pub(super) type Idiom = fn(&mut Body);
 pub(super) const SIMPLEST: [Idiom; 5] =
     [accesses::load, accesses::load, accesses::store, accesses::store, calls::plain];
 
+/// Those that make up a whole function. Only the first may never end.
+pub(super) const LEAVES: [Idiom; 8] = [
+    control::endless_loop,
+    control::conditional_trap,
+    accesses::load,
+    accesses::store,
+    accesses::readonly,
+    accesses::readonly,
+    calls::plain,
+    pointers::escape,
+];
+
 /// Each idiom with its weight.
 const EVERYWHERE: &[(Idiom, usize)] = &[
     (accesses::store_back, 1),
@@ -28,15 +40,17 @@ const EVERYWHERE: &[(Idiom, usize)] = &[
     (calls::defined, 5),
     (calls::result_through_temporary, 3),
     (calls::argument_through_temporary, 2),
+    (calls::around_calls, 2),
+    (calls::across_unmapping, 1),
     (calls::try_call, 2),
-    (runtimes::safepoint, 1),
+    (runtimes::safepoint, 2),
     (control::diamond, 3),
     (control::same_access_in_arms, 3),
     (control::switch, 1),
     (control::cold_path, 2),
     (control::needed_in_one_arm, 2),
     (control::counted_loop, 3),
-    (control::accumulating_loop, 2),
+    (control::accumulating_loop, 4),
     (control::state_loop, 2),
     (control::irreducible_loop, 1),
     (control::early_exit, 2),
@@ -82,7 +96,7 @@ pub(super) fn repertoire(dice: &mut Dice, plan: &Plan) -> Vec<Idiom> {
         chosen.flat_map(|&(idiom, weight)| std::iter::repeat_n(idiom, weight)).collect();
     let mut always: Vec<Idiom> = vec![accesses::load, accesses::store];
     if plan.defined.len() > 1 {
-        always.push(calls::defined);
+        always.extend([calls::defined, calls::around_calls]);
     }
     idioms.extend(always.repeat(1 + idioms.len() / 6));
     idioms

@@ -32,6 +32,9 @@ fn work_on_either(body: &mut Body, (first, second): (Area, Area), pointer: Value
     };
     let align = first.through(pointer).align.min(second.through(pointer).align);
     body.work_on(Area { owner, align, ..first.through(pointer) });
+    if body.dice.percent(20) {
+        body.call_named("keep", &[pointer], &[]);
+    }
     let either = body.dice.pick(&[first, second]);
     body.inspect(either);
 }
@@ -200,15 +203,10 @@ impl Body<'_, '_> {
 
     /// Pointers are kept in the machine's own byte order.
     pub(super) fn store_pointer(&mut self, field: Area, pointer: Value) {
-        let odd_flags = std::mem::take(&mut self.style.odd_flags);
-        self.store(field, pointer);
-        self.style.odd_flags = odd_flags;
+        self.with_odd_flags(0, |body| body.store(field, pointer));
     }
 
     pub(super) fn load_pointer(&mut self, field: Area) -> Value {
-        let odd_flags = std::mem::take(&mut self.style.odd_flags);
-        let pointer = self.load(field, I64);
-        self.style.odd_flags = odd_flags;
-        pointer
+        self.with_odd_flags(0, |body| body.load(field, I64))
     }
 }

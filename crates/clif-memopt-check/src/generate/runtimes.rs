@@ -15,7 +15,7 @@ pub(super) fn safepoint(body: &mut Body) {
     body.roots.push(slot);
     match body.dice.below(4) {
         0 if !body.plan.native => counting(body),
-        1 => defined(body),
+        1 | 2 if body.index > 0 => defined(body),
         _ => plain(body),
     }
     body.interruption();
