@@ -55,8 +55,9 @@ impl Pipeline {
         if self.passes.contains(&Pass::Expand) {
             totals.inlined_bulk_operations = bulk::inline(func, &heaps);
         }
-        walk.compute(func);
-        let found = prepare::run(func, &heaps, walk);
+        walk.compute(func, &heaps);
+        let forwards = self.passes.contains(&Pass::Forward);
+        let found = prepare::run(func, &heaps, walk, forwards);
 
         let runs_library = found.triage.is_worthwhile(size);
         if runs_library {
@@ -73,9 +74,9 @@ impl Pipeline {
             totals.skipped_functions = 1;
         }
 
-        if heaps.have_guards() && self.passes.contains(&Pass::Forward) {
+        if forwards && heaps.have_checks() {
             if runs_library {
-                walk.compute(func);
+                walk.compute(func, &heaps);
             }
             totals.shared_checks = share_checks::run(func, &heaps, walk);
         }

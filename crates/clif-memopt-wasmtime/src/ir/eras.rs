@@ -12,7 +12,7 @@ pub(crate) type Era = Option<ProgramPoint>;
 const ROUNDS: usize = 8;
 
 /// The era at the start of each block.
-pub(crate) fn eras(func: &Function, walk: &Walk) -> SecondaryMap<Block, Era> {
+pub(super) fn eras(func: &Function, walk: &Walk) -> SecondaryMap<Block, Era> {
     let (mut last_calls, mut eras) = (SecondaryMap::<_, Era>::new(), SecondaryMap::<_, Era>::new());
     for block in func.layout.blocks() {
         let mut insts = func.layout.block_insts(block);

@@ -77,11 +77,9 @@ impl<'a> Heaps<'a> {
         Self { env, vmctx, heaps, regions }
     }
 
-    /// Whether ordinary accesses to some memory go through Spectre guards.
-    pub(crate) fn have_guards(&self) -> bool {
-        let is_checked = |heap: &Heap| heap.headroom == 0;
-        self.env.isa.flags().enable_heap_access_spectre_mitigation()
-            && self.heaps.iter().any(is_checked)
+    /// Whether ordinary accesses to some memory have explicit bounds checks.
+    pub(crate) fn have_checks(&self) -> bool {
+        self.heaps.iter().any(|heap| heap.headroom == 0)
     }
 
     pub(crate) fn kind(&self, region: AliasRegion) -> RegionKind {

@@ -8,7 +8,7 @@ mod value;
 mod walk;
 
 pub(crate) use access::{Access, Address, Builtin};
-pub(crate) use eras::{Era, eras};
+pub(crate) use eras::Era;
 pub(crate) use guard::{Check, Guard, MAX_FAULT_ADDRESS, NULL_PAGE};
 pub(crate) use heaps::{Heap, Heaps};
 pub(crate) use value::constant;

@@ -1,8 +1,10 @@
 //! A walk down the dominator tree, and what earlier accesses prove on the way.
 
-use super::heaps::Heap;
+use super::eras::{Era, eras};
+use super::heaps::{Heap, Heaps};
 use super::value::split_offset;
 use cranelift_codegen::dominator_tree::DominatorTree;
+use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::flowgraph::ControlFlowGraph;
 use cranelift_codegen::ir::{AliasRegion, Block, DataFlowGraph, Function, Value};
 use rustc_hash::FxHashMap;
@@ -13,11 +15,12 @@ use std::hash::Hash;
 pub(crate) struct Walk {
     pub(super) cfg: ControlFlowGraph,
     pub(super) tree: DominatorTree,
+    eras: SecondaryMap<Block, Era>,
 }
 
 impl Default for Walk {
     fn default() -> Self {
-        Self { cfg: ControlFlowGraph::new(), tree: DominatorTree::new() }
+        Self { cfg: ControlFlowGraph::new(), tree: DominatorTree::new(), eras: SecondaryMap::new() }
     }
 }
 
@@ -29,9 +32,23 @@ pub(crate) struct Position<'a> {
 }
 
 impl Walk {
-    pub(crate) fn compute(&mut self, func: &Function) {
+    pub(crate) fn compute(&mut self, func: &Function, heaps: &Heaps<'_>) {
         self.cfg.compute(func);
         self.tree.compute(func, &self.cfg);
+        self.eras = if heaps.have_checks() { eras(func, self) } else { SecondaryMap::new() };
+    }
+
+    /// The era at the start of a block; known only if [some memory has checks](Heaps::have_checks).
+    pub(crate) fn era(&self, block: Block) -> Era {
+        self.eras[block]
+    }
+
+    pub(crate) fn parent(&self, block: Block) -> Option<Block> {
+        self.tree.idom(block)
+    }
+
+    pub(crate) fn is_loop_header(&self, block: Block) -> bool {
+        self.cfg.pred_iter(block).any(|from| self.tree.block_dominates(block, from.block))
     }
 
     /// The reachable blocks, in a preorder of the dominator tree.

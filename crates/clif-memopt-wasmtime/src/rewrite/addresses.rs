@@ -34,13 +34,15 @@ pub(super) struct Shortener {
 }
 
 impl Shortener {
-    /// Takes a load that has `can_move`.
-    pub(super) fn constant_load(&mut self, func: &mut Function, heaps: &Heaps<'_>, inst: Inst) {
-        let Some(load) = Access::of(&func.dfg, inst) else { return };
-        if !(load.flags.readonly() && load.flags.notrap())
-            || func.dfg.insts[inst].opcode() != Opcode::Load
-            || (Some(load.pointer) != heaps.vmctx && !self.hoisted.contains(&load.pointer))
-        {
+    /// Whether `value` is the `vmctx`, or a constant that was loaded at the entry.
+    pub(super) fn is_at_entry(&self, heaps: &Heaps<'_>, value: Value) -> bool {
+        Some(value) == heaps.vmctx || self.hoisted.contains(&value)
+    }
+
+    /// Takes a load that is `readonly`, `notrap` and `can_move`.
+    pub(super) fn constant_load(&mut self, func: &mut Function, heaps: &Heaps<'_>, load: &Access) {
+        let inst = load.inst;
+        if func.dfg.insts[inst].opcode() != Opcode::Load || !self.is_at_entry(heaps, load.pointer) {
             return;
         }
         func.layout.remove_inst(inst);

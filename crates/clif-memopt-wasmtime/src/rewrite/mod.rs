@@ -4,6 +4,7 @@
 
 mod addresses;
 pub(crate) mod bulk;
+mod heap_fields;
 mod in_bounds;
 pub(crate) mod prepare;
 pub(crate) mod share_checks;

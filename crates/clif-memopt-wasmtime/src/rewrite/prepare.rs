@@ -1,10 +1,11 @@
 //! The one walk over a function before the library runs.
 
 use super::addresses::Shortener;
+use super::heap_fields::HeapFields;
 use super::in_bounds::Marks;
-use crate::ir::{Access, Address, Extents, Guard, Heaps, Position, Walk};
+use crate::ir::{Access, Address, Era, Extents, Guard, Heaps, Position, Walk};
 use crate::triage::Triage;
-use cranelift_codegen::ir::{Function, Inst, InstructionData};
+use cranelift_codegen::ir::Function;
 use wasmtime_hook::hook::RegionKind;
 
 /// What the walk found.
@@ -14,25 +15,27 @@ pub(crate) struct Findings {
     pub triage: Triage,
 }
 
-/// Shortens addresses on the way. The graph of blocks stays as it is.
-pub(crate) fn run(func: &mut Function, heaps: &Heaps<'_>, walk: &Walk) -> Findings {
-    let mut visitor = Visitor::default();
+/// Shortens addresses on the way, and if `forwards` also reuses the bases and lengths of memories.
+/// The graph of blocks stays as it is.
+pub(crate) fn run(func: &mut Function, heaps: &Heaps<'_>, walk: &Walk, forwards: bool) -> Findings {
+    let reuses_fields =
+        forwards && heaps.have_checks() && heaps.env.origin.shared_regions.is_empty();
+    let mut visitor =
+        Visitor { fields: reuses_fields.then(HeapFields::default), ..Visitor::default() };
     for at in walk.blocks(func) {
-        visitor.found.triage.forget();
+        visitor.enter(walk.era(at.block));
+        if let Some(fields) = &mut visitor.fields
+            && heaps.env.isa.flags().enable_licm()
+        {
+            fields.enter(walk, at);
+        }
         let mut next = func.layout.first_inst(at.block);
         while let Some(inst) = next {
             next = func.layout.next_inst(inst);
-            match func.dfg.insts[inst] {
-                InstructionData::Load { flags, .. } if func.dfg.mem_flags[flags].can_move() => {
-                    visitor.shortener.constant_load(func, heaps, inst);
-                }
-                InstructionData::Load { .. } | InstructionData::Store { .. } => {
-                    visitor.access(func, heaps, inst, at);
-                }
-                InstructionData::Call { .. } | InstructionData::CallIndirect { .. } => {
-                    visitor.found.triage.forget();
-                }
-                _ => {}
+            if let Some(access) = Access::of(&func.dfg, inst) {
+                visitor.access(func, heaps, &access, at);
+            } else if func.dfg.insts[inst].opcode().is_call() {
+                visitor.enter(Some(inst.into()));
             }
         }
     }
@@ -41,25 +44,52 @@ pub(crate) fn run(func: &mut Function, heaps: &Heaps<'_>, walk: &Walk) -> Findin
 
 #[derive(Default)]
 struct Visitor {
+    era: Era,
     extents: Extents,
+    fields: Option<HeapFields>,
     shortener: Shortener,
     found: Findings,
 }
 
 impl Visitor {
-    fn access(&mut self, func: &mut Function, heaps: &Heaps<'_>, inst: Inst, at: Position<'_>) {
-        let Some(access) = Access::of(&func.dfg, inst) else { return };
-        let kind = heaps.kind_of(&access);
-        let is_in_bounds = match kind {
-            RegionKind::LinearMemory => self.linear(func, heaps, &access, at) == Some(true),
+    /// Starts a block, or the code after a call.
+    fn enter(&mut self, era: Era) {
+        self.era = era;
+        self.found.triage.forget();
+    }
+
+    fn access(
+        &mut self,
+        func: &mut Function,
+        heaps: &Heaps<'_>,
+        access: &Access,
+        at: Position<'_>,
+    ) {
+        let (flags, kind) = (access.flags, heaps.kind_of(access));
+        match kind {
+            _ if flags.can_move() && flags.readonly() && flags.notrap() => {
+                self.shortener.constant_load(func, heaps, access);
+            }
+            RegionKind::MemoryBase | RegionKind::MemoryLength if !access.is_store => {
+                if let Some(fields) = &mut self.fields
+                    && self.shortener.is_at_entry(heaps, access.pointer)
+                {
+                    fields.load(func, access, self.era, at);
+                }
+            }
+            RegionKind::LinearMemory => {
+                let is_in_bounds = self.linear(func, heaps, access, at) == Some(true);
+                self.found.marks.note(access, kind, is_in_bounds);
+            }
+            // With `can_move`, a `notrap` load of an object could leave its null check behind.
+            _ if flags.can_move() => {}
             RegionKind::GcHeap => {
                 self.found.triage.note_object();
-                false
+                self.found.marks.note(access, kind, false);
             }
-            RegionKind::Table | RegionKind::Segment => false,
-            _ => return,
-        };
-        self.found.marks.note(&access, kind, is_in_bounds);
+            RegionKind::Table | RegionKind::Segment => self.found.marks.note(access, kind, false),
+            _ => {}
+        }
     }
 
     /// Returns whether the access is known to be in bounds.

@@ -23,7 +23,7 @@
 use super::{add, cursor_at, redirect, widen};
 use crate::ir::{
     Access, Check, Era, Extents, Guard, Heap, Heaps, MAX_FAULT_ADDRESS, NULL_PAGE, Position,
-    Scoped, Walk, eras,
+    Scoped, Walk,
 };
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{
@@ -58,9 +58,8 @@ struct Group {
 /// Returns the number of followers.
 pub(crate) fn run(func: &mut Function, heaps: &Heaps<'_>, walk: &Walk) -> u64 {
     let mut search = Search::default();
-    let eras = eras(func, walk);
     for at in walk.blocks(func) {
-        search.era = eras[at.block];
+        search.era = walk.era(at.block);
         for inst in func.layout.block_insts(at.block) {
             if let Some(access) = Access::of(&func.dfg, inst)
                 // Another thread may grow a shared memory between two checks.

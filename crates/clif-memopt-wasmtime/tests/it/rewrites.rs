@@ -145,6 +145,26 @@ fn a_checked_address_does_not_outlive_a_move_of_its_memory() {
 }
 
 #[test]
+fn base_and_length_leave_a_loop_unless_it_calls() {
+    let loads_after_entry = |call: &str| {
+        // Large and tidy enough to be kept from the library.
+        let stores: String = (0..24).map(|at| store(4 * at, "Q")).collect();
+        let again = "(br_if 0 (i32.and (local.tee $q (i32.add Q (i32.const 1))) (i32.const 3)))";
+        let text = module(MEMORY, &format!("(loop {} {stores} {call} {again})", load(0, "P")));
+        let (mut config, folder) = (explicit_checks(), tempfile::tempdir().unwrap());
+        assert_eq!(compare(&config, &text).skipped_functions, 1);
+
+        Guest::new(&optimizing(config.emit_clif(folder.path())).0, &text);
+        let clif =
+            std::fs::read_to_string(folder.path().join("wasm[0]--function[0].clif")).unwrap();
+        let (_, after_entry) = clif.split_once("jump").unwrap();
+        after_entry.matches("load.i64").count()
+    };
+    assert_eq!(loads_after_entry(""), 0);
+    assert_eq!(loads_after_entry("(drop (memory.grow (i32.eqz P)))"), 2);
+}
+
+#[test]
 fn checks_are_shared_in_every_shape() {
     let body = [load(4, "P"), load(40, "P"), store(0, "P")].concat();
     let (mut small_guard, mut fixed) = (explicit_checks(), explicit_checks());
