@@ -6,7 +6,7 @@ use super::plan::NEVER_WRITTEN;
 use super::values::int_of;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::*;
-use cranelift_codegen::ir::{AtomicRmwOp, InstBuilder, MemFlagsData, Value};
+use cranelift_codegen::ir::{AtomicRmwOp, Endianness, InstBuilder, MemFlagsData, Value};
 
 pub(super) fn load(body: &mut Body) {
     let (field, ty) = body.field();
@@ -233,6 +233,9 @@ pub(super) fn readonly(body: &mut Body) {
     };
     if flags.notrap() {
         flags.set_can_move();
+    }
+    if body.plan.big_endian && body.dice.percent(30) {
+        flags.set_endianness(Endianness::Big);
     }
     let (base, offset) = body.address(field);
     let value = body.ins().load(I64, flags.with_alias_region(field.region), base, offset);

@@ -236,8 +236,7 @@ impl Body<'_, '_> {
             flags.set_aligned();
         }
         if self.dice.percent(self.style.odd_flags) {
-            // Neither target can compile a big-endian access.
-            let is_big = !self.plan.native && self.dice.percent(30);
+            let is_big = self.plan.big_endian && self.dice.percent(50);
             flags.set_endianness(if is_big { Endianness::Big } else { Endianness::Little });
         }
         let untagged =

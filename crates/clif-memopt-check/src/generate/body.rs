@@ -3,7 +3,7 @@
 use super::areas::{Area, Owner};
 use super::dice::Dice;
 use super::idioms::{self, Idiom};
-use super::interface::Param;
+use super::interface::{Param, REACH};
 use super::plan::{BUFFER, BUFFER_SIZE, Plan, Regions, SAFE_HARBOUR};
 use clif_memopt::Symbol;
 use cranelift_codegen::ir::{
@@ -159,6 +159,9 @@ impl<'a, 'd> Body<'a, 'd> {
                         if exclusive { Owner::Unique(value) } else { Owner::Shared },
                     )
                 },
+                Param::Interior(depth) => {
+                    Area { offset: -(depth as i32), ..self.area_at(value, REACH, Owner::Shared) }
+                }
                 Param::ByValue(size) => self.area_at(value, size, Owner::Unique(value)),
                 Param::Buffer => {
                     Area { align: 16, ..self.area_at(value, BUFFER_SIZE, Owner::Buffer) }

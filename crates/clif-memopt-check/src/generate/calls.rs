@@ -2,7 +2,7 @@
 
 use super::areas::{Area, Owner};
 use super::body::Body;
-use super::interface::{Interface, Param};
+use super::interface::{Interface, Param, REACH};
 use super::plan::{Regions, SHARED};
 use crate::world::TRANSIENT;
 use clif_memopt::Symbol;
@@ -118,6 +118,9 @@ impl Body<'_, '_> {
                 (Param::Pointer { size, align, exclusive, .. }, _) => {
                     self.argument_area(size, align, exclusive, is_tail)
                 }
+                (Param::Interior(depth), _) => {
+                    self.argument_area(REACH, 1, false, is_tail).part(depth, 0)
+                }
                 (Param::ByValue(size), _) if self.dice.percent(60) => {
                     let (copy, original) = (self.new_slot(size), self.span(size, true));
                     self.copy(copy, original);
@@ -170,6 +173,9 @@ impl Body<'_, '_> {
     }
 
     fn call(&mut self, callee: &Interface, given: Option<Area>) {
+        if self.dice.percent(5) {
+            return call_with_handler(self, callee, given);
+        }
         let (args, first) = self.arguments(callee, given, false);
         let call = match self.target(callee) {
             Ok(direct) => self.ins().call(direct, &args),
@@ -185,7 +191,8 @@ impl Body<'_, '_> {
     fn use_results(&mut self, callee: &Interface, results: &[Value], first: Option<Area>) {
         match first {
             Some(area) if callee.returns_pointer && self.dice.percent(50) => {
-                self.inspect(area.through(results[0]))
+                let (field, ty) = self.field_in_passing(area.through(results[0]));
+                self.touch(field, ty);
             }
             Some(area) if callee.returns_pointer || self.dice.percent(40) => self.inspect(area),
             _ => {}
@@ -343,9 +350,14 @@ pub(super) fn argument_through_temporary(body: &mut Body) {
 }
 
 pub(super) fn try_call(body: &mut Body) {
-    let Some(callee) = body.some_callee(|_| true) else { return };
-    let (args, first) = body.arguments(&callee, None, false);
-    let target = body.target(&callee);
+    if let Some(callee) = body.some_callee(|_| true) {
+        call_with_handler(body, &callee, None);
+    }
+}
+
+fn call_with_handler(body: &mut Body, callee: &Interface, given: Option<Area>) {
+    let (args, first) = body.arguments(callee, given, false);
+    let target = body.target(callee);
     let [normal, handler, join] = body.blocks();
     let results: Vec<_> =
         callee.returns.iter().map(|&ty| body.builder.append_block_param(normal, ty)).collect();
@@ -376,12 +388,13 @@ pub(super) fn try_call(body: &mut Body) {
     };
     body.add_stack_map(call);
     body.arm(normal, join, |body| {
-        body.use_results(&callee, &results, first);
+        body.use_results(callee, &results, first);
         body.interruption();
     });
     body.arm(handler, join, |body| {
         body.consume(payload);
-        body.statements(2);
+        super::accesses::load(body);
+        body.interruption();
     });
     body.builder.switch_to_block(join);
 }

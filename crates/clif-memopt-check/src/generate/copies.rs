@@ -248,7 +248,11 @@ pub(super) fn allocation(body: &mut Body) {
 
 fn end_of_life(body: &mut Body, area: Area, block: Value) {
     match body.dice.below(8) {
-        0 => {}
+        0 => {
+            let (sink, null) = (body.sink(8), body.int(I64, 0));
+            body.assign(sink, I64);
+            body.call_named("free", &[null], &[]);
+        }
         1..4 => {
             let sink = body.sink(8);
             body.store(sink, block);

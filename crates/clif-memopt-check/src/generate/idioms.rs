@@ -70,6 +70,8 @@ const EVERYWHERE: &[(Idiom, usize)] = &[
     (pointers::merged, 2),
     (pointers::kept_in_slot, 2),
     (pointers::indexed, 2),
+    (pointers::distance_as_index, 1),
+    (pointers::checked, 2),
     (pointers::walk, 1),
     (pointers::linear_memory, 2),
     (pointers::escape, 1),

@@ -18,6 +18,8 @@ pub(super) enum Param {
         exclusive: bool,
         is_result: bool,
     },
+    /// Points this far into shared bytes, or just past them.
+    Interior(u32),
     ByValue(u32),
     /// Points to a large buffer that no other parameter shares.
     Buffer,
@@ -114,7 +116,7 @@ impl Interface {
         }
         let by_value = if by_value && !tail { 10 } else { 0 };
         let optional = [
-            (Param::pointer(REACH), 65),
+            (Param::Interior(dice.pick(&[0, 0, 0, 1, 8, REACH])), 65),
             (Param::Buffer, 40),
             (Param::Perilous, 35),
             (Param::ByValue(dice.pick(&[16, 24, 32])), by_value),

@@ -37,6 +37,8 @@ pub(super) struct Plan {
     pub(super) target: Target,
     /// It must compile, link and run.
     pub(super) native: bool,
+    /// It has big-endian accesses, which neither target can compile.
+    pub(super) big_endian: bool,
     pub(super) regions: Regions,
     pub(super) defined: Vec<Interface>,
     pub(super) imports: Vec<Interface>,
@@ -85,7 +87,7 @@ impl Plan {
             };
             imports.push(Interface::described(dice, symbol, native));
         }
-        Self { target, native, regions, defined, imports }
+        Self { target, native, big_endian: !native && dice.percent(40), regions, defined, imports }
     }
 
     /// A checker with facts and a configuration, and a word for each setting.
@@ -129,7 +131,7 @@ impl Plan {
         } else {
             isa
         };
-        let lowers = choose(5, "lowered");
+        let lowers = !self.big_endian && choose(8, "lowered");
         let is_module_wide =
             self.regions == Regions::ModuleWide && choose(90, "module-wide regions");
         let config = self.limit(dice, config, &mut notes);
@@ -173,8 +175,9 @@ impl Plan {
             ..World::default()
         };
         let args = self.defined[entry].params.iter().map(|param| match *param {
-            Param::Pointer { align: 1, .. } if rng.u8(..4) == 0 => SHARED + 0x80,
-            Param::Pointer { align: 1, .. } if rng.bool() => SHARED - 12 + rng.u64(..40),
+            Param::Interior(_) if rng.u8(..4) == 0 => SHARED + 0x80,
+            Param::Interior(depth) if rng.bool() => SHARED + u64::from(depth) - 12 + rng.u64(..40),
+            Param::Interior(depth) => SHARED + u64::from(depth) + 8 * rng.u64(..3),
             Param::Pointer { .. } | Param::ByValue(_) => SHARED + 8 * rng.u64(..3),
             Param::Buffer => BUFFER,
             Param::Perilous if rng.bool() => perilous_pointer(&mut rng),

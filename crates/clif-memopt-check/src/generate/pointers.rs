@@ -4,7 +4,7 @@ use super::areas::{Area, Owner};
 use super::body::Body;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{I32, I64};
-use cranelift_codegen::ir::{InstBuilder, Value};
+use cranelift_codegen::ir::{InstBuilder, TrapCode, Value};
 
 /// Two areas that one pointer may lead to, most often slots.
 fn alternatives(body: &mut Body) -> (Area, Area) {
@@ -109,9 +109,54 @@ pub(super) fn kept_in_slot(body: &mut Body) {
 pub(super) fn indexed(body: &mut Body) {
     let (size, count) = body.dice.pick(&[(1, 8), (1, 16), (2, 4), (4, 2), (4, 4), (8, 2), (8, 4)]);
     let array = body.span(size * count, false);
-    let element = body.element(array, size, count);
+    let mut element = body.element(array, size, count);
+    if body.dice.percent(15) {
+        let (is_outside, null, pointer) =
+            (body.unlikely(), body.int(I64, 0), body.pointer(element));
+        let guarded = body.ins().select_spectre_guard(is_outside, null, pointer);
+        element = Area { owner: Owner::Perilous, ..element.through(guarded) };
+    }
     body.work_on(element);
     body.inspect(array);
+}
+
+/// The distance between two pointers into one array serves as an index into another.
+pub(super) fn distance_as_index(body: &mut Body) {
+    let (measured, array, holder) = (body.span(8, true), body.span(9, false), body.new_slot(8));
+    let cursor = body.element(measured, 1, 8);
+    let mut cursor = body.pointer(cursor);
+    if body.dice.percent(60) {
+        body.store_pointer(holder, cursor);
+        cursor = body.load_pointer(holder);
+    }
+    let (end, start) = (body.pointer(measured.part(8, 0)), body.pointer(array));
+    let distance = body.ins().isub(end, cursor);
+    let pointer = body.ins().iadd(start, distance);
+    body.work_on(Area { size: 1, align: 1, ..array.through(pointer) });
+    body.inspect(array);
+}
+
+/// Accesses that are `notrap` only because of a test, or of an earlier access that would trap.
+pub(super) fn checked(body: &mut Body) {
+    let (target, is_valid) = (body.span(16, true), body.condition());
+    let (pointer, null) = (body.pointer(target), body.int(I64, 0));
+    let pointer = body.ins().select(is_valid, pointer, null);
+    let (trusted, (first, ty)) =
+        (target.through(pointer), body.field_in_passing(target.through(pointer)));
+    let (first, proof) = (Area { owner: Owner::Perilous, ..first }, body.dice.below(3));
+    let uses = |body: &mut Body| {
+        if proof == 0 {
+            return body.if_then(pointer, |body| body.work_on(trusted));
+        }
+        if proof == 1 {
+            body.touch(first, ty)
+        } else {
+            _ = body.ins().trapz(pointer, TrapCode::HEAP_OUT_OF_BOUNDS)
+        }
+        body.inspect(trusted);
+        body.touch(first, ty);
+    };
+    if body.dice.percent(40) { body.repeat(uses) } else { uses(body) }
 }
 
 /// Walks over an array until the pointer reaches its end.
