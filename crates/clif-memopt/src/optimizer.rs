@@ -202,6 +202,10 @@ fn transform(
         pipeline.scratch.inline.allowance = inline::Allowance::new(unit, job.growth);
     }
     pipeline.run(unit, SIMPLIFY)?;
+    if job.is_exported && unit.config.inlining {
+        // A body is priced by what is left of it.
+        pipeline.run(unit, &[Step::Dce])?;
+    }
     let defined = job.is_exported.then(|| export(unit, &mut pipeline.scratch.inline));
     pipeline.run(unit, LOWER)?;
     if unit.gate.wants_remarks() {

@@ -37,7 +37,7 @@ use Step::*;
 /// run is skipped until another wakes it.
 pub(crate) const SIMPLIFY: &[Step] = &[
     Inline, Sroa, Branches, Dce, Sroa, Branches, Dce, Calls, Inline, Sroa, Branches, Dce, Copies,
-    Sroa, Rotate, Forward, Branches, Dce, Sroa, Branches, Dce, Calls, Dse, Motion, Sroa, Dce,
+    Sroa, Rotate, Forward, Branches, Sroa, Branches, Calls, Dse, Motion, Sroa,
 ];
 
 /// These come last, since wide accesses hide what is in them.
@@ -141,9 +141,10 @@ impl<'a> Pipeline<'a> {
                 continue;
             }
             let (started, rewrites) = (unit.config.clock.map(|now| now()), unit.gate.rewrites);
-            if !matches!(step, Branches | Dce | Rotate | Shape) {
+            if !matches!(step, Branches | Dce | Shape) {
                 unit.need_scan();
             }
+            unit.is_routine = false;
             if (row.has_work)(&unit.scan.census, unit) {
                 (row.run)(unit, self.scratch);
             }
@@ -152,7 +153,8 @@ impl<'a> Pipeline<'a> {
                 unit.gate.stats.pass_times[pass as usize] += now().saturating_sub(started);
             }
             if unit.gate.rewrites != rewrites {
-                row.wakes.iter().for_each(|&it| self.resting &= !(1 << it as u32));
+                let woken = row.wakes.iter().filter(|&&it| !unit.is_routine || it == Dce);
+                woken.for_each(|&it| self.resting &= !(1 << it as u32));
                 self.verify(unit, step)?;
             }
         }

@@ -59,6 +59,8 @@ pub(crate) struct Unit<'a> {
     pub(crate) polls: &'a mut Polls,
     pub(crate) scan: &'a mut Scan,
     pub(crate) placeholders: Placeholders,
+    /// Whether the running pass has done only what is of no use to the passes that it usually wakes.
+    pub(crate) is_routine: bool,
     /// Whether the function has been seen to call the libcall for a copy or a fill.
     has_libcalls: bool,
     fresh: Fresh,
@@ -88,6 +90,7 @@ impl<'a> Unit<'a> {
             polls,
             scan,
             placeholders,
+            is_routine: false,
             has_libcalls: false,
             fresh,
         }
@@ -106,6 +109,15 @@ impl<'a> Unit<'a> {
     /// Call this after adding, removing or changing instructions.
     pub(crate) fn instructions_changed(&mut self) {
         (self.fresh.scan, self.fresh.places, self.fresh.polls) = (false, false, false);
+    }
+
+    /// Call this in its place if the scan has been kept up to date.
+    pub(crate) fn instructions_removed(&mut self) {
+        self.fresh.polls = false;
+    }
+
+    pub(crate) fn has_scan(&self) -> bool {
+        self.fresh.scan
     }
 
     /// Call this after adding or removing blocks or edges.

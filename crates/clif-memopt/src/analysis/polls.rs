@@ -14,7 +14,7 @@ use cranelift_codegen::ir::{Function, InstructionData, Opcode, Value, ValueDef};
 use cranelift_entity::EntityRef;
 
 /// How many values the search for a changing input may look at.
-const STEPS: u32 = 32;
+const STEPS: u32 = 20;
 
 #[derive(Default)]
 pub(crate) struct Polls {
@@ -133,7 +133,10 @@ impl Progress<'_> {
         let header = self.loops.innermost(self.node);
         match dfg.value_def(value) {
             _ if !self.spend() => false,
-            ValueDef::Result(inst, _) => dfg.inst_args(inst).iter().any(|&it| self.changes(it)),
+            ValueDef::Result(inst, _) => {
+                let node = self.func.layout.inst_block(inst).and_then(|it| cfg.node(it));
+                node >= header && dfg.inst_args(inst).iter().any(|&it| self.changes(it))
+            }
             ValueDef::Param(block, index) => {
                 let Some(node) = cfg.node(block) else { return false };
                 let (param, mut edges) =

@@ -7,6 +7,8 @@ use crate::unit::Unit;
 use cranelift_codegen::ir::Inst;
 
 pub(crate) fn run(unit: &mut Unit) {
+    // The reasons are to describe the function as it now is.
+    unit.instructions_changed();
     unit.need_scan();
     let Unit { func, gate, scan, .. } = unit;
     let mut first_pinning = alloc::vec![None; func.sized_stack_slots.len()];

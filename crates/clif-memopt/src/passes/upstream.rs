@@ -90,7 +90,7 @@ pub(crate) fn protect(unit: &mut Unit) {
 }
 
 fn access_of(unit: &Unit, op: &Op) -> Option<Access> {
-    Access::decode(&unit.func.dfg, op.inst).filter(|_| op.kind != Kind::Gone)
+    (op.kind != Kind::Gone).then(|| Access::decode(&unit.func.dfg, op.inst))?
 }
 
 /// Whether Cranelift forgets all that it knows about memory at this op.

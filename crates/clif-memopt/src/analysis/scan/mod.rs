@@ -3,6 +3,9 @@
 //! Each [`Op`] is one effect on one range, so an instruction may have several in a row: a copy
 //! is a read and a write, and a described call is its reads, its writes and the call itself.
 //! Passes search this list and never decode instructions to learn what they touch.
+//!
+//! A pass that only removes instructions may keep the scan by marking their ops as gone. Uses and
+//! escapes are then overestimated, which is safe.
 
 mod calls;
 mod objects;
@@ -19,7 +22,7 @@ use super::alias::{AfterTrap, Place};
 use super::cfg::Node;
 use alloc::vec::Vec;
 use core::ops::Range;
-use cranelift_codegen::ir::{AliasRegion, Inst, StackSlot, TrapCode, Value};
+use cranelift_codegen::ir::{AliasRegion, DataFlowGraph, Inst, StackSlot, TrapCode, Value};
 use cranelift_entity::packed_option::PackedOption;
 use cranelift_entity::{EntityRef, PrimaryMap};
 
@@ -107,6 +110,12 @@ impl Op {
 
     pub(crate) fn value(&self) -> Value {
         self.value.expect("a load, store or fill")
+    }
+
+    /// Marks it as removed.
+    pub(crate) fn erase(&mut self) {
+        (self.kind, self.trap, self.origin) = (Kind::Gone, None, Origin::default());
+        (self.address, self.value) = (None.into(), None.into());
     }
 
     pub(crate) fn is_reader(&self) -> bool {
@@ -239,10 +248,31 @@ impl Scan {
         }
     }
 
+    /// Counts new uses of a value, so that [`uses`](Self::uses) never says too few.
+    pub(crate) fn add_uses(&mut self, value: Value, count: u8) {
+        if let Some(data) = self.values.get_mut(value.index()) {
+            data.uses = data.uses.saturating_add(count);
+        }
+    }
+
+    /// Whether a value points into a slot, or may.
+    pub(crate) fn is_slot_address(&self, value: Value) -> bool {
+        let kind = self.origin(value).object().map(|it| self.objects[it].kind);
+        matches!(kind, Some(ObjectKind::Slot(_) | ObjectKind::Choice { .. }))
+    }
+
+    /// Makes the ops name values, not the aliases that those have become.
+    pub(crate) fn resolve_aliases(&mut self, dfg: &DataFlowGraph) {
+        for op in &mut self.ops {
+            op.value = op.value.map(|it| dfg.resolve_aliases(it)).into();
+            op.address = op.address.map(|it| dfg.resolve_aliases(it)).into();
+        }
+    }
+
     /// Marks all the ops of the instruction that has the op at `at` as removed.
     pub(crate) fn forget(&mut self, at: usize) {
         for at in self.ops_of(at) {
-            self.ops[at].kind = Kind::Gone;
+            self.ops[at].erase();
         }
     }
 

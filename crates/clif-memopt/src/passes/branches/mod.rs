@@ -20,14 +20,15 @@ mod thread;
 pub(crate) use shape::run as shape;
 
 use crate::analysis::cfg::{Node, destinations};
+use crate::model::constant::definition;
 use crate::rewrite::edges::{fold_branch, merge_into, retarget};
 use crate::rule::Rule;
 use crate::unit::Unit;
-use cranelift_codegen::ir::{InstructionData, Opcode};
+use cranelift_codegen::ir::{DataFlowGraph, InstructionData, Opcode, Value};
 use knowledge::Knowledge;
 
 /// Each round can expose more constants to the next.
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 2;
 
 #[derive(Default)]
 pub(crate) struct Scratch {
@@ -41,17 +42,17 @@ pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
         return;
     }
     let rewrites = unit.gate.rewrites;
-    for _ in 0..ROUNDS {
+    for round in 0..=ROUNDS {
         unit.need_dominators();
         params::remove_trivial(unit);
-        let before = unit.gate.rewrites;
-        fold(unit, &mut scratch.knowledge);
-        if unit.gate.rewrites != before {
-            unit.prune_graph();
+        if fold(unit, &mut scratch.knowledge) {
             unit.need_dominators();
             params::remove_trivial(unit);
+            scratch.knowledge.survey(unit);
         }
-        if unit.is_fast() || !thread::run(unit, &mut scratch.knowledge, &mut scratch.threader) {
+        if round == crate::tune("rounds", ROUNDS as u32) as usize
+            || !thread::run(unit, &mut scratch.knowledge, &mut scratch.threader)
+        {
             break;
         }
     }
@@ -66,28 +67,28 @@ pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
 pub(crate) fn rotate_loops(unit: &mut Unit, scratch: &mut Scratch) {
     if thread::rotate(unit, &mut scratch.threader) {
         params::remove_trivial(unit);
-        let rewrites = unit.gate.rewrites;
         fold(unit, &mut scratch.knowledge);
-        if unit.gate.rewrites != rewrites {
-            unit.prune_graph();
-        }
         straighten(unit);
     }
 }
 
 /// Removing an edge never makes a dominator false, so the tree serves throughout.
-fn fold(unit: &mut Unit, knowledge: &mut Knowledge) {
+fn fold(unit: &mut Unit, knowledge: &mut Knowledge) -> bool {
+    knowledge.survey(unit);
+    let rewrites = unit.gate.rewrites;
     for node in unit.cfg.nodes() {
-        let branch = unit.cfg.terminator(node);
-        let dfg = &unit.func.dfg;
-        if !matches!(dfg.insts[branch].opcode(), Opcode::Brif | Opcode::BrTable) {
-            continue;
-        }
+        let Some(subject) = knowledge.subject(node) else { continue };
+        let (branch, dfg) = (unit.cfg.terminator(node), &unit.func.dfg);
         let (calls, pool) = (destinations(dfg, branch), &dfg.value_lists);
         let is_pointless = calls[1..].iter().all(|it| {
             it.block(pool) == calls[0].block(pool) && it.args(pool).eq(calls[0].args(pool))
         });
-        knowledge.on_entering(unit, node);
+        knowledge.forget();
+        if knowledge.is_retested(subject) {
+            knowledge.enter(unit, node, subject);
+        } else if !is_pointless && is_unknowable(dfg, subject) {
+            continue;
+        }
         let taken = if is_pointless { Some(0) } else { knowledge.decide(unit.func, branch) };
         if let Some(taken) = taken
             && unit.allow(Rule::FoldBranch, branch)
@@ -95,6 +96,19 @@ fn fold(unit: &mut Unit, knowledge: &mut Knowledge) {
             fold_branch(unit.func, branch, taken);
         }
     }
+    let has_folded = unit.gate.rewrites != rewrites;
+    if has_folded {
+        unit.prune_graph();
+    }
+    has_folded
+}
+
+/// Whether a value is a block parameter, or comes from memory or a callee.
+fn is_unknowable(dfg: &DataFlowGraph, value: Value) -> bool {
+    matches!(
+        definition(dfg, value),
+        None | Some(InstructionData::Load { .. } | InstructionData::Call { .. })
+    )
 }
 
 /// Joins blocks that always run one after the other, and skips those that only jump.

@@ -20,14 +20,16 @@ struct Arriving {
 }
 
 pub(super) fn remove_trivial(unit: &mut Unit) {
-    let has_removed = unit.cfg.nodes().skip(1).fold(false, |any, node| simplify(unit, node) | any);
-    // An inner loop's parameter has to go before the outer loop's that it passes on.
-    if has_removed
-        && unit.cfg.has_cycles
-        && unit.cfg.nodes().skip(1).rev().fold(false, |any, node| simplify(unit, node) | any)
-    {
-        unit.cfg.nodes().skip(1).for_each(|node| _ = simplify(unit, node));
+    let (mut is_in_cycle, nodes) = (false, 1..unit.cfg.len());
+    for node in nodes.clone() {
+        is_in_cycle |= simplify(unit, node) && !unit.cfg.cycle_span(node).is_empty();
     }
+    // A header's parameter has to wait for those in its loop that pass it on, inner loops first.
+    let mut has_removed = false;
+    for node in nodes.clone().rev().filter(|_| is_in_cycle) {
+        has_removed |= unit.cfg.is_header(node) && simplify(unit, node);
+    }
+    nodes.filter(|_| has_removed).for_each(|node| _ = simplify(unit, node));
 }
 
 fn is_constant(dfg: &DataFlowGraph, value: Value) -> bool {
@@ -45,8 +47,7 @@ fn simplify(unit: &mut Unit, node: Node) -> bool {
     if params.is_empty() {
         return false;
     }
-    let mut arriving: SmallVec<[Arriving; 8]> =
-        params.iter().map(|_| Arriving::default()).collect();
+    let mut arriving = SmallVec::<[Arriving; 16]>::from_elem(Arriving::default(), params.len());
     for edge in unit.cfg.predecessors(node) {
         for ((arg, &param), seen) in
             edge.call(dfg).args(&dfg.value_lists).zip(params).zip(&mut arriving)
@@ -59,9 +60,9 @@ fn simplify(unit: &mut Unit, node: Node) -> bool {
             if unit.placeholders.contains(arg) {
                 seen.placeholder = Some(arg);
             } else if arg != param && *seen.value.get_or_insert(arg) != arg {
-                let first = seen.value.and_then(|it| definition(dfg, it));
+                let first = || seen.value.and_then(|it| definition(dfg, it));
+                seen.is_varied = !is_constant(dfg, arg) || first() != definition(dfg, arg);
                 seen.is_repeated = true;
-                seen.is_varied = !is_constant(dfg, arg) || first != definition(dfg, arg);
             }
         }
     }

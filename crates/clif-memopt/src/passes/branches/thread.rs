@@ -6,6 +6,8 @@
 use super::knowledge::Knowledge;
 use crate::analysis::cfg::{Edge, Node};
 use crate::analysis::reset;
+use crate::analysis::scan::Kind;
+use crate::model::constant::definition;
 use crate::model::effect::Effect;
 use crate::rewrite::edges::{new_block, retarget};
 use crate::rewrite::ssa::{Reaching, Ssa, Variable};
@@ -15,7 +17,8 @@ use crate::unit::Unit;
 use alloc::vec::Vec;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{
-    Block, BlockArg, DataFlowGraph, Function, Inst, InstBuilder, Opcode, Value,
+    Block, BlockArg, DataFlowGraph, Function, Inst, InstBuilder, InstructionData, Opcode, Value,
+    ValueDef,
 };
 use cranelift_entity::EntityRef;
 use smallvec::SmallVec;
@@ -42,6 +45,9 @@ struct Twin {
 #[derive(Default)]
 pub(super) struct Scratch {
     costs: Vec<u8>,
+    /// Whether a node with values of its own was copied, and whether a block may use those.
+    is_copied: Vec<bool>,
+    is_affected: Vec<bool>,
     twins: Vec<Twin>,
     /// For each value, the index of its first twin.
     first_twin: Vec<u32>,
@@ -49,18 +55,42 @@ pub(super) struct Scratch {
     ssa: Ssa<Value, u32>,
 }
 
+impl Scratch {
+    fn start(&mut self, unit: &Unit) {
+        reset(&mut self.costs, unit.cfg.len(), UNKNOWN);
+        reset(&mut self.is_copied, unit.cfg.len(), false);
+        self.twins.clear();
+    }
+}
+
 /// Says whether any edge was threaded.
 pub(super) fn run(unit: &mut Unit, knowledge: &mut Knowledge, scratch: &mut Scratch) -> bool {
-    reset(&mut scratch.costs, unit.cfg.len(), UNKNOWN);
-    scratch.twins.clear();
+    scratch.start(unit);
     let rewrites = unit.gate.rewrites;
     for node in unit.cfg.nodes() {
         let edges = unit.cfg.predecessors(node).len();
-        if edges < 2 || !leads_to_branch(unit, scratch, node) {
+        let Some(subject) =
+            (edges > 1).then(|| subject_ahead(unit, knowledge, scratch, node)).flatten()
+        else {
             continue;
-        }
+        };
+        let param = match unit.func.dfg.value_def(subject) {
+            ValueDef::Param(block, index) if block == unit.cfg.block(node) => Some(index),
+            _ => None,
+        };
         for which in 0..edges {
             let edge = unit.cfg.predecessors(node)[which];
+            let passed = param.and_then(|it| edge.arg(&unit.func.dfg, it));
+            knowledge.forget();
+            match passed {
+                Some(passed) if knowledge.tests_of(&unit.func.dfg, passed) > 0 => {
+                    knowledge.enter(unit, edge.from(), passed)
+                }
+                None if knowledge.is_retested(subject) => {
+                    knowledge.enter(unit, edge.from(), subject)
+                }
+                _ => {}
+            }
             let path = find_path(unit, knowledge, scratch, edge, node);
             if !path.is_empty()
                 && unit.need_frontiers()
@@ -76,10 +106,9 @@ pub(super) fn run(unit: &mut Unit, knowledge: &mut Knowledge, scratch: &mut Scra
 /// Gives the way into each loop that tests first its own copy of the header.
 pub(super) fn rotate(unit: &mut Unit, scratch: &mut Scratch) -> bool {
     unit.need_loops();
-    reset(&mut scratch.costs, unit.cfg.len(), UNKNOWN);
-    scratch.twins.clear();
+    unit.need_places();
+    scratch.start(unit);
     let rewrites = unit.gate.rewrites;
-    // A header that is copied must not branch to another whose entry is being changed.
     for header in
         unit.cfg.nodes().filter(|&it| unit.loops.innermost(it) == Some(it)).collect::<Vec<_>>()
     {
@@ -88,16 +117,17 @@ pub(super) fn rotate(unit: &mut Unit, scratch: &mut Scratch) -> bool {
         let is_jump = |it: &Edge| it.from() > header && cfg.successors(it.from()).len() == 1;
         let is_body =
             |it: Node| loops.innermost(it) == Some(header) && cfg.predecessors(it).len() == 1;
+        // The copy must not branch to another header, whose own entry may be changing.
         let is_exit =
             |it: Node| !loops.contains(header, it) && !cfg.is_header(it) && !loops.is_cold(it);
         let tests_first = unit.func.dfg.insts[cfg.terminator(header)].opcode() == Opcode::Brif
             && cfg.successors(header).any(is_body)
             && cfg.successors(header).any(is_exit)
             && latches.iter().all(|it| it.from() > header)
-            && (latches.iter().any(is_jump) || crate::tune("rotany", 0) == 1)
-            && loops.last(header) - header < crate::tune("rotsize", 1000) as usize
+            && latches.iter().any(is_jump)
             && !loops.is_cold(header);
         if tests_first
+            && has_steady_access(unit, header)
             && cost(unit, scratch, header) <= MOST_COPIED
             && unit.need_frontiers()
             && unit.allow(Rule::RotateLoop, unit.cfg.block(header))
@@ -108,9 +138,43 @@ pub(super) fn rotate(unit: &mut Unit, scratch: &mut Scratch) -> bool {
     finish(unit, scratch, rewrites)
 }
 
+/// Whether a small loop's body accesses one location on every round, and nothing in it interferes.
+fn has_steady_access(unit: &Unit, header: Node) -> bool {
+    const MOST_OPS: usize = 64;
+    let ops = unit.scan.ops_in(header).start..unit.scan.ops_in(unit.loops.last(header)).end;
+    let is_usual = |unit: &Unit, at: usize| !unit.loops.is_cold(unit.scan.ops[at].node());
+    if ops.len() > MOST_OPS
+        || !unit.target.licm
+        || ops.clone().any(|at| unit.scan.ops[at].kind == Kind::Opaque && is_usual(unit, at))
+    {
+        return false;
+    }
+    let scan = &*unit.scan;
+    let ops =
+        ops.filter(|&at| is_usual(unit, at) && unit.loops.contains(header, scan.ops[at].node()));
+    ops.clone().any(|at| {
+        let (op, place) = (&scan.ops[at], &scan.places[at]);
+        matches!(op.kind, Kind::Load | Kind::Store)
+            && op.node() != header
+            && scan.birth(place) < header
+            && ops.clone().all(|other| {
+                !scan.may_write(other, place) || scan.places[other].is_same_range(place)
+            })
+    })
+}
+
 fn finish(unit: &mut Unit, scratch: &mut Scratch, rewrites: u64) -> bool {
     if unit.gate.rewrites == rewrites {
         return false;
+    }
+    // Only a block that a copied one dominated can use its values.
+    reset(&mut scratch.is_affected, unit.func.dfg.num_blocks(), true);
+    for node in unit.cfg.nodes() {
+        let above = unit.cfg.block(unit.dominators.parent(node));
+        let is_affected = node > 0
+            && (scratch.is_copied[unit.dominators.parent(node)]
+                || scratch.is_affected[above.index()]);
+        scratch.is_affected[unit.cfg.block(node).index()] = is_affected;
     }
     unit.prune_graph();
     repair(unit, scratch);
@@ -138,21 +202,29 @@ fn cost(unit: &Unit, scratch: &mut Scratch, node: Node) -> u32 {
     scratch.costs[node].into()
 }
 
-/// Whether a node, or one that it only jumps on to, is small and ends in a choice.
-fn leads_to_branch(unit: &Unit, scratch: &mut Scratch, mut node: Node) -> bool {
-    for _ in 0..LONGEST_PATH {
-        let mut successors = unit.cfg.successors(node);
-        if successors.len() == 0
-            || unit.cfg.is_header(node)
-            || cost(unit, scratch, node) > MOST_COPIED
-        {
-            break;
-        } else if successors.len() > 1 {
-            return true;
-        }
-        node = successors.next().unwrap_or(node);
-    }
-    false
+/// What the first branch from a node on is about, if the way there is short and an edge into the
+/// node might decide it.
+fn subject_ahead(
+    unit: &Unit,
+    knowledge: &Knowledge,
+    scratch: &mut Scratch,
+    start: Node,
+) -> Option<Value> {
+    let way = core::iter::successors(Some(start), |&it| {
+        unit.cfg.successors(it).next().filter(|_| unit.cfg.successors(it).len() == 1)
+    });
+    let way = way.take(LONGEST_PATH).take_while(|&it| !unit.cfg.is_header(it));
+    let (length, subject) = way
+        .clone()
+        .enumerate()
+        .find_map(|(index, it)| Some((index + 1, knowledge.subject(it)?)))?;
+    let is_loaded =
+        matches!(definition(&unit.func.dfg, subject), Some(InstructionData::Load { .. }));
+    let is_made_here =
+        !is_loaded && unit.cfg.node_defining(unit.func, subject).is_some_and(|it| it >= start);
+    let is_promising = is_made_here || knowledge.is_retested(subject);
+    (is_promising && way.take(length).all(|it| cost(unit, scratch, it) <= MOST_COPIED))
+        .then_some(subject)
 }
 
 fn find_path(
@@ -163,7 +235,6 @@ fn find_path(
     mut node: Node,
 ) -> Path {
     let (mut path, mut decided, mut total) = (Path::new(), 0, 0);
-    knowledge.on_entering(unit, edge.from());
     while path.len() < LONGEST_PATH && unit.gate.spend(16) {
         total += cost(unit, scratch, node);
         if total > MOST_COPIED || unit.cfg.is_header(node) {
@@ -217,6 +288,7 @@ fn copy_path(unit: &mut Unit, scratch: &mut Scratch, mut edge: Edge, path: &Path
             }
             next = func.layout.next_inst(inst);
         }
+        scratch.is_copied[node] |= scratch.twins.len() > first;
         let Some(taken) = taken else {
             let branch =
                 duplicate(&mut FuncCursor::new(func).at_bottom(block), unit.cfg.terminator(node));
@@ -235,18 +307,25 @@ fn copy_path(unit: &mut Unit, scratch: &mut Scratch, mut edge: Edge, path: &Path
 }
 
 fn rename(func: &mut Function, inst: Inst, twins: &[Twin]) {
-    let renamed = func.dfg.inst_values(inst).map(|value| {
-        let value = func.dfg.resolve_aliases(value);
-        twins.iter().find(|it| it.original == value).map_or(value, |it| it.copy)
+    let mut values = SmallVec::<[Value; 16]>::new();
+    let dfg = &mut func.dfg;
+    dfg.map_inst_values(inst, |value| {
+        values.push(value);
+        value
     });
-    let renamed: SmallVec<[Value; 8]> = renamed.collect();
-    func.dfg.overwrite_inst_values(inst, renamed.into_iter());
+    for value in &mut values {
+        let resolved = dfg.resolve_aliases(*value);
+        *value = twins.iter().find(|it| it.original == resolved).map_or(resolved, |it| it.copy);
+    }
+    if !values.is_empty() {
+        dfg.overwrite_inst_values(inst, values.iter().copied());
+    }
 }
 
 /// Gives each use of a copied value, outside its own block, the definition that reaches it.
 fn repair(unit: &mut Unit, scratch: &mut Scratch) {
     unit.need_dominators();
-    let Scratch { twins, first_twin, variables, ssa, .. } = scratch;
+    let Scratch { twins, first_twin, variables, ssa, is_affected, .. } = scratch;
     twins.sort_unstable_by_key(|it| (it.original, it.copy));
     reset(first_twin, unit.func.dfg.num_values(), NONE);
     for (index, twin) in twins.iter().enumerate().rev() {
@@ -259,7 +338,7 @@ fn repair(unit: &mut Unit, scratch: &mut Scratch) {
     let mut values = SmallVec::<[Value; 8]>::new();
     for node in unit.cfg.nodes() {
         let block = unit.cfg.block(node);
-        let mut next = unit.func.layout.first_inst(block);
+        let mut next = unit.func.layout.first_inst(block).filter(|_| is_affected[block.index()]);
         while let Some(inst) = next {
             next = unit.func.layout.next_inst(inst);
             let dfg = &unit.func.dfg;
@@ -267,11 +346,11 @@ fn repair(unit: &mut Unit, scratch: &mut Scratch) {
                 let first = first_twin[dfg.resolve_aliases(value).index()];
                 twins.get(first as usize).filter(|it| it.home != block).map(|_| first)
             };
-            let is_affected = match next {
+            let uses_twin = match next {
                 Some(_) => dfg.inst_args(inst).iter().any(|&it| twin_of(dfg, it).is_some()),
                 None => dfg.inst_values(inst).any(|it| twin_of(dfg, it).is_some()),
             };
-            if !is_affected {
+            if !uses_twin {
                 continue;
             }
             values.extend(dfg.inst_values(inst));

@@ -216,6 +216,7 @@ fn trim(unit: &mut Unit, write: &Write) {
         .min(size);
     if end - start < size && unit.allow(Rule::TrimTransfer, op.inst) {
         Transfer::of(unit.func, op.inst).trim(unit.func, op.kind == Kind::Fill, start, end);
+        unit.instructions_changed();
         for at in unit.scan.ops_of(write.at) {
             unit.scan.places[at] = unit.scan.places[at].slice(start.into(), end - start);
         }

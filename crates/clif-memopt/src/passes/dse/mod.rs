@@ -36,7 +36,6 @@ pub(crate) struct Scratch {
 pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
     unit.need_places();
     unit.need_dominators();
-    let rewrites = unit.gate.rewrites;
     reset(&mut scratch.readers, unit.scan.objects.len(), 0);
     for object in
         unit.scan.ops.iter().filter(|op| op.is_reader()).filter_map(|op| op.origin.object())
@@ -76,9 +75,7 @@ pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
             delete(unit, at, rule);
         }
     }
-    if unit.gate.rewrites != rewrites {
-        unit.instructions_changed();
-    }
+    unit.instructions_removed();
 }
 
 fn delete(unit: &mut Unit, at: usize, rule: Rule) -> bool {
@@ -91,5 +88,12 @@ fn delete(unit: &mut Unit, at: usize, rule: Rule) -> bool {
         _ => Transfer::of(unit.func, op.inst).remove(unit.func),
     }
     unit.scan.forget(at);
+    // What a slot has lost decides how small it can be.
+    if op.kind != Kind::Store
+        || unit.scan.slot_of(&op).is_some()
+        || unit.scan.is_slot_address(op.value())
+    {
+        unit.instructions_changed();
+    }
     true
 }

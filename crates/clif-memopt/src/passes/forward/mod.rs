@@ -28,13 +28,14 @@ use crate::analysis::reset;
 use crate::analysis::scan::Kind;
 use crate::model::access::Access;
 use crate::model::bytes::{Bytes, Part, Parts, WIDEST};
+use crate::model::constant::definition;
 use crate::remark::Obstacle;
 use crate::rewrite::assemble::loaded;
 use crate::rewrite::values::{before, replace};
 use crate::rule::Rule;
 use crate::unit::Unit;
 use alloc::vec::Vec;
-use cranelift_codegen::ir::Value;
+use cranelift_codegen::ir::{InstructionData, Value};
 use cranelift_entity::EntityRef;
 
 /// How many ops and blocks the search for one load may look at.
@@ -54,6 +55,8 @@ pub(crate) struct Scratch {
     traffic: Vec<Traffic>,
     /// For each removed load whose value goes round a loop, the depth of the outermost such loop.
     carried: Map<usize, u32>,
+    removed: Vec<usize>,
+    is_revealing: bool,
     region: region::Region,
 }
 
@@ -63,7 +66,8 @@ pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
     scratch.carried.clear();
     scratch.region.reset(unit.cfg);
     (0..unit.scan.ops.len()).for_each(|at| note_traffic(unit, scratch, at));
-    let (rewrites, blocks) = (unit.gate.rewrites, unit.func.dfg.num_blocks());
+    let blocks = unit.func.dfg.num_blocks();
+    scratch.removed.clear();
     for at in 0..unit.scan.ops.len() {
         if unit.scan.relocate(unit.func, unit.cfg, at) {
             note_traffic(unit, scratch, at);
@@ -72,10 +76,16 @@ pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
             forward(unit, scratch, at);
         }
     }
+    // Only a constant or an address that has become known gives the earlier passes more to do.
+    unit.is_routine = !core::mem::take(&mut scratch.is_revealing);
     if unit.func.dfg.num_blocks() != blocks {
         unit.graph_changed();
-    } else if unit.gate.rewrites != rewrites {
+    } else if !unit.is_routine || scratch.region.has_reloaded {
         unit.instructions_changed();
+    } else if !scratch.removed.is_empty() {
+        scratch.removed.iter().for_each(|&at| unit.scan.ops[at].erase());
+        unit.scan.resolve_aliases(&unit.func.dfg);
+        unit.instructions_removed();
     }
 }
 
@@ -99,7 +109,7 @@ fn note_traffic(unit: &Unit, scratch: &mut Scratch, at: usize) {
 fn forward(unit: &mut Unit, scratch: &mut Scratch, at: usize) {
     let (op, place) = (unit.scan.ops[at], unit.scan.places[at]);
     if let Some(bytes) = constant_data(unit, at) {
-        return finish(unit, at, Rule::ForwardConstant, &[Part::whole(op.size, bytes)]);
+        return finish(unit, scratch, at, Rule::ForwardConstant, &[Part::whole(op.size, bytes)]);
     }
     let (birth, cycle) = (unit.scan.birth(&place), unit.cfg.cycle_span(op.node()));
     let base = &unit.scan.addresses.bases[place.base];
@@ -136,6 +146,7 @@ fn forward(unit: &mut Unit, scratch: &mut Scratch, at: usize) {
             let is_from_load = unit.scan.ops[source].kind == Kind::Load;
             finish(
                 unit,
+                scratch,
                 at,
                 if is_from_load { Rule::ReuseLoad } else { Rule::ForwardStore },
                 &parts,
@@ -144,13 +155,18 @@ fn forward(unit: &mut Unit, scratch: &mut Scratch, at: usize) {
         Contents::Known(..) => unit.gate.blocked(op.inst, Obstacle::Unprofitable, None),
         Contents::Clobbered(by) => unit.blocked_by(at, by),
         Contents::Untouched(0) if unit.scan.is_in_slot(&place) && place.base != Base::ANY => {
-            finish(unit, at, Rule::ForwardStore, &[]);
+            finish(unit, scratch, at, Rule::ForwardStore, &[]);
         }
         Contents::Untouched(join) if join > 0 && !unit.is_fast() => {
             let query = region::Query { at, join, steps, must_prove };
             if let Some((value, depth)) = scratch.region.solve(unit, &scratch.carried, query) {
                 scratch.carried.extend(depth.map(|it| (at, it)));
-                substitute(unit, at, &value);
+                scratch
+                    .region
+                    .found
+                    .iter()
+                    .for_each(|it| scratch.is_revealing |= count_uses(unit, it));
+                substitute(unit, scratch, at, &value);
             }
         }
         Contents::Untouched(_) => {}
@@ -175,18 +191,35 @@ fn constant_data(unit: &Unit, at: usize) -> Option<Bytes> {
     Some(Bytes::Constant(bytes))
 }
 
-fn finish(unit: &mut Unit, at: usize, rule: Rule, parts: &[Part]) {
+fn finish(unit: &mut Unit, scratch: &mut Scratch, at: usize, rule: Rule, parts: &[Part]) {
     if unit.allow(rule, unit.scan.ops[at].inst) {
-        substitute(unit, at, parts);
+        substitute(unit, scratch, at, parts);
     }
 }
 
 /// Removes a load. Its op stays, since its value still tells later loads what is there.
-fn substitute(unit: &mut Unit, at: usize, parts: &[Part]) {
+fn substitute(unit: &mut Unit, scratch: &mut Scratch, at: usize, parts: &[Part]) {
     let inst = unit.scan.ops[at].inst;
     let access = Access::of(&unit.func.dfg, inst);
     let value = loaded(&mut before(unit.func, inst), &access, parts);
     replace(unit.func, inst, value);
     unit.scan.addresses.note_replaced(access.value);
     unit.scan.ops[at].trap = None;
+    scratch.is_revealing |=
+        count_uses(unit, parts) || unit.scan.slot_of(&unit.scan.ops[at]).is_some();
+    scratch.removed.push(at);
+}
+
+/// Tells the scan that the values in these parts have new users. Says whether one of them is a
+/// constant, a function or a slot's address.
+fn count_uses(unit: &mut Unit, parts: &[Part]) -> bool {
+    parts.iter().fold(parts.is_empty(), |is_revealing, part| match part.bytes {
+        Bytes::Of { value, .. } | Bytes::Repeated(value) => {
+            unit.scan.add_uses(value, 2);
+            let is_function =
+                matches!(definition(&unit.func.dfg, value), Some(InstructionData::FuncAddr { .. }));
+            is_revealing || is_function || unit.scan.is_slot_address(value)
+        }
+        Bytes::Constant(_) | Bytes::Undefined => true,
+    })
 }

@@ -80,6 +80,8 @@ pub(super) struct Region {
     pub(super) order: Vec<usize>,
     blocker: Option<usize>,
     met_poll: bool,
+    /// Whether any load has been put on an edge.
+    pub(super) has_reloaded: bool,
     pressure: Pressure,
 }
 
@@ -87,6 +89,7 @@ impl Region {
     pub(super) fn reset(&mut self, cfg: &Cfg) {
         reset(&mut self.end_of, cfg.len(), UNSEEN);
         self.pressure.forget();
+        self.has_reloaded = false;
     }
 
     /// Makes the load's bytes available at the join, if that pays. Also gives the depth of the

@@ -26,6 +26,7 @@ impl Region {
                 self.edges[self.visits[index].edges.start + which].offer =
                     Offer::Found(self.found.len());
                 self.found.push(as_parts(value));
+                self.has_reloaded = true;
             }
         }
         let entering = self.unify();

@@ -14,7 +14,7 @@ use crate::rewrite::values::{addressing, before, offset_by, remove, replace};
 use crate::rule::Rule;
 use crate::unit::Unit;
 use cranelift_codegen::ir::types::{I32, I64};
-use cranelift_codegen::ir::{InstBuilder, InstructionData, Value};
+use cranelift_codegen::ir::{InstBuilder, InstructionData, Opcode, Value};
 use smallvec::SmallVec;
 
 const MOST_GROUPS: usize = 4;
@@ -183,9 +183,15 @@ fn merge_run(unit: &mut Unit, run: &[(i64, usize)], size: u32, can_trap: bool) -
 /// The bytes that the stores, in program order, leave behind.
 fn bytes_written(unit: &Unit, stores: &[(usize, i64)], size: u32) -> Option<Word> {
     let dfg = &unit.func.dfg;
-    let is_plain =
-        |value| matches!(definition(dfg, value), None | Some(InstructionData::Call { .. }));
-    if stores.iter().all(|it| is_plain(unit.scan.ops[it.0].value())) {
+    // A value that is the result of arithmetic merges with nothing but its own other pieces.
+    let is_opaque = |at: usize| {
+        let op = &unit.scan.ops[at];
+        let opcode = definition(dfg, op.value()).map(InstructionData::opcode);
+        dfg.value_type(op.value()).bytes() == op.size
+            && (matches!(opcode, Some(Opcode::Call | Opcode::Iadd | Opcode::Isub | Opcode::Imul))
+                || dfg.value_def(op.value()).inst().is_none())
+    };
+    if stores.iter().any(|it| is_opaque(it.0) && unit.scan.ops[it.0].size < size) {
         return None;
     }
     let mut word = Word::from_elem(super::origins::Byte::ZERO, size as usize);

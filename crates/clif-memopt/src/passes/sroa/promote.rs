@@ -5,8 +5,8 @@ use crate::Map;
 use crate::analysis::cfg::{Cfg, Node};
 use crate::analysis::dominators::Dominators;
 use crate::analysis::reset;
-use crate::analysis::scan::{Kind, ObjectKind, Op, Scan};
-use crate::model::access::Access;
+use crate::analysis::scan::{Kind, Op, Scan};
+use crate::model::access::{Access, Flags};
 use crate::model::bytes::{Bytes, Part, Parts, clip};
 use crate::remark::Obstacle;
 use crate::rewrite::assemble::{assemble, loaded};
@@ -202,8 +202,11 @@ struct Promoter<'a> {
 impl Promoter<'_> {
     fn rewrite(&mut self, it: &Use) {
         let op = &self.scan.ops[it.at as usize];
-        let partner = it.partner.map(|at| &self.scan.ops[at as usize]);
         self.node = op.node();
+        if it.partner.is_none() && self.rewrite_whole_piece(op, it.start).is_some() {
+            return;
+        }
+        let partner = it.partner.map(|at| &self.scan.ops[at as usize]);
         match (op.kind, partner) {
             (Kind::Load, Some(store)) => self.load_for_store(op, store, it.partner),
             (Kind::Load, None) => self.load(op),
@@ -219,6 +222,28 @@ impl Promoter<'_> {
         }
     }
 
+    /// The usual case, which needs no cutting or joining.
+    #[inline]
+    fn rewrite_whole_piece(&mut self, op: &Op, start: Option<u32>) -> Option<()> {
+        let index = self.plan.piece_at[start? as usize] as usize;
+        self.plan.pieces.get(index).filter(|it| (Some(it.start), it.len) == (start, op.size))?;
+        match op.kind {
+            Kind::Store => {
+                self.held_address |= self.scan.is_slot_address(op.value());
+                self.assign(index, Bytes::of(&self.func.dfg, op.value()));
+                remove(self.func, op.inst);
+            }
+            Kind::Load => {
+                let parts = [Part::whole(op.size, self.current(index))];
+                let access = Access::of(&self.func.dfg, op.inst);
+                let value = loaded(&mut before(self.func, op.inst), &access, &parts);
+                replace(self.func, op.inst, value);
+            }
+            _ => return None,
+        }
+        Some(())
+    }
+
     fn end(&self, op: &Op) -> End {
         let is_promoted = |&start: &u32| {
             self.plan.piece_at[start as usize..][..op.size as usize]
@@ -226,8 +251,9 @@ impl Promoter<'_> {
                 .any(|&it| it != NO_PIECE)
         };
         let mut memory = Memory::of_transfer(op.address(), op.size);
-        if let Some(access) = Access::decode(&self.func.dfg, op.inst) {
-            (memory.offset, memory.flags) = (access.offset.into(), access.flags.plain());
+        if let Some(flags) = self.func.dfg.insts[op.inst].memflags() {
+            (memory.offset, memory.flags) =
+                (op.offset.into(), Flags::of(&self.func.dfg, flags).plain());
         }
         End { start: self.plan.start_of(op).filter(is_promoted), memory }
     }
@@ -268,10 +294,7 @@ impl Promoter<'_> {
             Some(parts) => parts,
             None if target.start.is_none() => return,
             None => {
-                let origin = self.scan.origin(op.value()).object();
-                let kind = origin.map(|it| self.scan.objects[it].kind);
-                self.held_address |=
-                    matches!(kind, Some(ObjectKind::Slot(_) | ObjectKind::Choice { .. }));
+                self.held_address |= self.scan.is_slot_address(op.value());
                 Parts::from_slice(&[Part::whole(op.size, Bytes::of(&self.func.dfg, op.value()))])
             }
         };
