@@ -341,7 +341,7 @@ impl Numbering<'_> {
                 self.scan.addresses.pure(opcode, width, test, arms, None)
             }
             InstructionData::Load { opcode: Opcode::Load, arg, flags, offset }
-                if Flags::of(dfg, flags).is_pure() =>
+                if Flags::of(dfg, flags).is_pure() && Flags::of(dfg, flags).is_little() =>
             {
                 let address = self.term(arg, depth).plus(offset.into());
                 self.scan.addresses.pure(Opcode::Load, width, address, none, None)

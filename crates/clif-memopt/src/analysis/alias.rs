@@ -235,7 +235,9 @@ impl Scan {
                 return a.shared_with(b).is_some();
             }
             let gap = b.low.wrapping_sub(a.low);
-            return gap < a.span || gap.wrapping_neg() < b.span;
+            return gap < a.span
+                || gap.wrapping_neg() < b.span
+                || a.span.max(b.span) == UNKNOWN_SIZE;
         }
         match (a.provenance, b.provenance) {
             (Provenance::Distinct(x), Provenance::Distinct(y)) => x == y,
@@ -271,8 +273,17 @@ impl Scan {
         let whole = &self.places[at];
         matches!(self.ops[at].kind, Kind::Reset | Kind::Zero | Kind::Free)
             && match whole.provenance {
-                Provenance::Distinct(_) => whole.provenance == place.provenance,
-                _ => place.is_sized() && whole.distance_to(place).is_some_and(|it| it >= 0),
+                Provenance::Distinct(object)
+                    if (whole.base, whole.offset) == (Base::of(object), 0) =>
+                {
+                    whole.provenance == place.provenance
+                }
+                // Freeing null frees nothing.
+                _ => {
+                    whole.base != Base::ZERO
+                        && place.is_sized()
+                        && whole.distance_to(place).is_some_and(|it| it >= 0)
+                }
             }
     }
 

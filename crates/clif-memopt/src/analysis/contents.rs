@@ -99,7 +99,7 @@ impl Search<'_> {
         let (op, source, dfg) = (&self.scan.ops[at], &self.scan.places[at], &self.func.dfg);
         if self.scan.renews(at, place) {
             // An allocator may have returned null.
-            let is_slot = self.scan.slot_of(op).is_some();
+            let is_slot = self.scan.slot_of(op).is_some() && place.guard == Base::ZERO;
             let bytes = match op.kind {
                 Kind::Zero if !self.must_prove => Bytes::ZERO,
                 Kind::Reset if is_slot || !self.must_prove => Bytes::Undefined,

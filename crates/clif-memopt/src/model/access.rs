@@ -73,9 +73,7 @@ impl Access {
     /// Whether we can tell which bytes of the value lie where: they are in the target's byte
     /// order, and there is a fixed number of them that fits a register.
     pub(crate) fn is_transparent(&self) -> bool {
-        self.flags.0.explicit_endianness() != Some(Endianness::Big)
-            && !self.ty.is_dynamic_vector()
-            && self.ty.bytes() <= 16
+        self.flags.is_little() && !self.ty.is_dynamic_vector() && self.ty.bytes() <= 16
     }
 
     /// Which of the instruction's arguments is the address.
@@ -138,6 +136,11 @@ impl Flags {
 
     pub(crate) fn with_region(self, region: Option<AliasRegion>) -> Self {
         Self(self.0.with_alias_region(region))
+    }
+
+    /// Whether the bytes are in the order of our targets.
+    pub(crate) fn is_little(self) -> bool {
+        self.0.explicit_endianness() != Some(Endianness::Big)
     }
 
     pub(crate) fn is_aligned(self) -> bool {

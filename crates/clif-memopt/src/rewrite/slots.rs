@@ -56,7 +56,9 @@ fn is_transfer(op: &Op) -> bool {
 /// Whether an op's address can be changed without changing a result that the program uses.
 pub(crate) fn can_redirect(func: &Function, scan: &Scan, op: &Op) -> bool {
     let results = func.dfg.inst_results(op.inst);
+    // A `try_call` may return its argument along an edge.
     op.address.is_some()
+        && !func.dfg.insts[op.inst].opcode().is_terminator()
         && (is_transfer(op) || results.iter().all(|&it| scan.origin(it).object().is_none()))
 }
 

@@ -82,6 +82,8 @@ pub(crate) struct ObjectData {
     pub(crate) is_traced: bool,
     /// Whether an access has an offset or a size that is not constant.
     pub(crate) is_indexed: bool,
+    /// Whether it is an input of a choice, whose escapes are then not all recorded in order.
+    pub(crate) is_chosen: bool,
     /// Whether some `stack_addr` names it.
     pub(crate) is_named: bool,
     pub(crate) has_tagged_store: bool,
@@ -124,6 +126,7 @@ impl ObjectData {
             is_compared: false,
             is_traced: true,
             is_indexed: false,
+            is_chosen: false,
             is_named: false,
             has_tagged_store: false,
             is_pinned: false,
@@ -165,6 +168,7 @@ impl ObjectData {
     /// Takes on the uses of a choice that may point `offset` bytes into this object.
     fn inherit(&mut self, choice: &Self, offset: Option<i32>) {
         let at = choice.exposed_from;
+        self.is_chosen = true;
         self.last_exposure = self.last_exposure.max(choice.last_exposure);
         self.is_compared |= choice.is_compared;
         self.has_tagged_store |= choice.has_tagged_store;

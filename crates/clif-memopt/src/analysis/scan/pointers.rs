@@ -4,11 +4,30 @@
 use super::walk::Walk;
 use super::{Arrivals, ObjectData, ObjectKind, Origin, Scan};
 use crate::analysis::cfg::destinations;
-use crate::model::constant::{constant, literal};
+use crate::model::constant::{constant, definition, literal};
 use crate::remark::Obstacle;
 use cranelift_codegen::ir::types::I64;
-use cranelift_codegen::ir::{StackSlot, Value};
+use cranelift_codegen::ir::{DataFlowGraph, InstructionData, Opcode, StackSlot, Value};
 use cranelift_entity::EntityRef;
+
+/// Whether adding `sign * by` to a pointer may subtract another that we have lost track of. That
+/// would leave a distance, which can index something else altogether.
+fn may_cancel(dfg: &DataFlowGraph, by: Value, sign: i64) -> bool {
+    use Opcode::*;
+    match definition(dfg, by) {
+        Some(InstructionData::Unary { opcode: Uextend | Sextend, .. }) => false,
+        Some(InstructionData::Unary { opcode: Ineg | Bnot, .. }) => true,
+        Some(&InstructionData::Binary {
+            opcode: opcode @ (Imul | Ishl | Ushr | Band),
+            args: [_, y],
+        }) => match literal(dfg, y).map(|it| it as i64) {
+            Some(factor) if opcode == Imul => factor.wrapping_mul(sign) == -1,
+            Some(number) => number <= 0 && sign < 0,
+            None => sign < 0,
+        },
+        _ => sign < 0,
+    }
+}
 
 impl Walk<'_> {
     #[inline]
@@ -59,13 +78,12 @@ impl Walk<'_> {
 
     fn displace(&mut self, pointer: Origin, (by, its_origin): (Value, Origin), sign: i64) {
         self.escape(its_origin, Obstacle::Escapes);
-        if !self.is_weak(its_origin) {
-            return self.escape(pointer, Obstacle::Escapes);
+        match constant(&self.func.dfg, by) {
+            _ if !self.is_weak(its_origin) => self.escape(pointer, Obstacle::Escapes),
+            Some(bytes) => self.define(pointer.plus((bytes as i64).wrapping_mul(sign))),
+            None if may_cancel(&self.func.dfg, by, sign) => self.escape(pointer, Obstacle::Escapes),
+            None => self.define(pointer.blurred()),
         }
-        self.define(match constant(&self.func.dfg, by) {
-            Some(bytes) => pointer.plus((bytes as i64).wrapping_mul(sign)),
-            None => pointer.blurred(),
-        });
     }
 
     #[inline]
@@ -169,7 +187,9 @@ impl Walk<'_> {
             self.escape(actual, Obstacle::Escapes);
             self.escape(assumed, Obstacle::Escapes);
             if let Some(object) = assumed.object() {
-                self.scan.objects[object].is_traced = false;
+                // Its earlier accesses at unknown offsets now count as anybody's.
+                let data = &mut self.scan.objects[object];
+                (data.is_traced, data.exposed_from) = (false, 0);
             }
         }
     }

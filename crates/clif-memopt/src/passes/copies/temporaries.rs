@@ -162,8 +162,7 @@ fn live_on(
     let follows =
         |&at: &usize| at >= copy.ops.end && unit.dominators.dominates(node, scan.ops[at].node());
     let is_in_cycle = !unit.cfg.cycle_span(node).is_empty();
-    let escapes_late =
-        target.data.exposed_from as usize >= copy.ops.end && target.data.chosen.is_empty();
+    let escapes_late = target.data.exposed_from as usize >= copy.ops.end && !target.data.is_chosen;
     if !target.is_covered(copy.to.size)
         || !target.ops.iter().all(follows)
         || !escapes_late

@@ -154,7 +154,7 @@ fn forward(unit: &mut Unit, scratch: &mut Scratch, at: usize) {
         }
         Contents::Known(..) => unit.gate.blocked(op.inst, Obstacle::Unprofitable, None),
         Contents::Clobbered(by) => unit.blocked_by(at, by),
-        Contents::Untouched(0) if unit.scan.is_in_slot(&place) && place.base != Base::ANY => {
+        Contents::Untouched(0) if unit.scan.is_in_slot(&place) && place.guard == Base::ZERO => {
             finish(unit, scratch, at, Rule::ForwardStore, &[]);
         }
         Contents::Untouched(join) if join > 0 && !unit.is_fast() => {

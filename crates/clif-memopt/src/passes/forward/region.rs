@@ -10,7 +10,7 @@ use crate::analysis::contents::{Contents, Search, Within};
 use crate::analysis::pressure::Pressure;
 use crate::analysis::reset;
 use crate::model::access::Access;
-use crate::model::bytes::Parts;
+use crate::model::bytes::{Bytes, Part, Parts};
 use crate::remark::Obstacle;
 use crate::rewrite::values::{available_in, can_recompute};
 use crate::rule::Rule;
@@ -251,8 +251,12 @@ impl Region {
             Search { func: unit.func, cfg: unit.cfg, scan: unit.scan, steps, must_prove };
         let contents = search.contents(end, place, within);
         query.steps = search.steps;
+        let own =
+            Part::whole(place.size, Bytes::Of { value: unit.scan.ops[query.at].value(), from: 0 });
         let offer = match contents {
-            Contents::Known(_, source) if source == query.at => Offer::Entering(0),
+            Contents::Known(parts, _) if within == Within::Block && parts[..] == [own] => {
+                Offer::Entering(0)
+            }
             Contents::Known(parts, source) if is_cheap(&parts) => {
                 let depth = carried.get(&source).copied();
                 if depth

@@ -137,7 +137,7 @@ impl Lives {
             let last_op = life.ops.map_or(0, |it| scan.ops[it.1].node());
             let start = ops.map_or(usize::MAX, |it| it.0).min(data.exposed_from as usize);
             let nodes = scan.node_at(start)..=last_op.max(data.last_exposure as Node);
-            let reach = match nodes.clone().count() <= MOST_NODES && data.chosen.is_empty() {
+            let reach = match nodes.clone().count() <= MOST_NODES && !data.is_chosen {
                 true => nodes.map(|it| self.nodes[it].0).max(),
                 false => None,
             };

@@ -121,7 +121,7 @@ fn sink_stores(unit: &mut Unit, scratch: &mut Scratch) {
             continue;
         };
         let (data, mut needed) = (&unit.scan.objects[object], scratch.read_in[object.index()]);
-        if data.slot().is_none() || !data.chosen.is_empty() {
+        if data.slot().is_none() || data.is_chosen {
             continue;
         }
         // A slot that escapes in one block is private until then, if there is no way back.
