@@ -148,6 +148,12 @@ impl Scan {
             Kind::Gone => false,
             _ if op.trap.is_none() => false,
             _ if op.is_unproved => true,
+            // A poll faults because another thread has taken its page away.
+            Kind::Load
+                if self.uses(op.value()) == 0 && !graph.0.cycle_span(op.node()).is_empty() =>
+            {
+                true
+            }
             _ => {
                 let to = if op.is_writer() { Use::Write } else { Use::Read };
                 // The contract makes an access in a slot safe, or else undefined.

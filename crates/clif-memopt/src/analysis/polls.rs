@@ -21,8 +21,8 @@ pub(crate) struct Polls {
     /// For each value, the depth of the deepest loop that waits on it.
     floors: Vec<u32>,
     tests: Vec<(u32, Value)>,
-    /// The values stored in loops, by the first word of their place.
-    stored: Vec<((u32, i64), Value)>,
+    /// The values stored in loops and not yet followed, by the first word of their place.
+    stored: Vec<((u32, i64), Option<Value>)>,
     pending: Vec<Value>,
 }
 
@@ -71,7 +71,7 @@ impl Polls {
                 Kind::Load if op.trap.is_some() && scan.uses(op.value()) == 0 => {
                     decide_by(&[op.address()]);
                 }
-                Kind::Store => self.stored.push((word_of(scan, at), op.value())),
+                Kind::Store => self.stored.push((word_of(scan, at), Some(op.value()))),
                 _ => {}
             }
         }
@@ -100,10 +100,8 @@ impl Polls {
         // The polled value may have been parked in memory on its way to the branch.
         if let Some(word) = scan.load_of(value).map(|at| word_of(scan, at)) {
             let first = self.stored.partition_point(|it| it.0 < word);
-            let same = self.stored[first..].iter().take_while(|it| it.0 == word);
-            if self.stored.get(first).is_some_and(|it| self.floors[it.1.index()] == 0) {
-                self.pending.extend(same.map(|it| it.1));
-            }
+            let same = self.stored[first..].iter_mut().take_while(|it| it.0 == word);
+            self.pending.extend(same.map_while(|it| it.1.take()));
         }
     }
 }

@@ -11,7 +11,7 @@
 use crate::Map;
 use crate::analysis::cfg::{Cfg, Node};
 use crate::analysis::reset;
-use crate::analysis::scan::{Kind, ObjectData, ObjectKind, Scan};
+use crate::analysis::scan::{ObjectData, ObjectKind, Scan};
 use crate::model::callees::handler_contexts;
 use crate::model::effect::{Effect, is_removable};
 use crate::rewrite::edges::{Fate, prune_params};

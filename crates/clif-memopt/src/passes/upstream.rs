@@ -39,7 +39,9 @@ pub(crate) fn fill_constant_gaps(func: &mut Function) {
         return;
     }
     let taken: Vec<u32> = pool.iter().map(|it| it.0.as_u32()).collect();
-    for gap in (0..taken[taken.len() - 1]).filter(|it| taken.binary_search(it).is_err()) {
+    // Numbers beyond this are out of the reach of the entries that we add.
+    let end = taken[taken.len() - 1].min(1 << 16);
+    for gap in (0..end).filter(|it| taken.binary_search(it).is_err()) {
         pool.set(Constant::from_u32(gap), gap.to_le_bytes()[..].into());
     }
 }

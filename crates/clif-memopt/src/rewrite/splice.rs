@@ -63,6 +63,10 @@ impl Splice<'_> {
         reset(&mut map.imports, from.dfg.ext_funcs.len(), UNMAPPED);
         reset(&mut map.globals, from.global_values.len(), UNMAPPED);
         map.exits.clear();
+        if !from.srclocs.is_empty() {
+            // Locations are kept relative to the first, and only this one can express them all.
+            self.into.params.ensure_base_srcloc(SourceLoc::new(0));
+        }
         for (_, region) in from.dfg.alias_regions.iter().filter(|_| self.keeps_regions) {
             self.into.dfg.alias_regions.insert(region.clone());
         }
@@ -112,12 +116,6 @@ impl Splice<'_> {
         let srcloc = Some(from.srcloc(inst)).filter(|it| !it.is_default()).unwrap_or(self.srcloc);
         if !srcloc.is_default() {
             self.into.set_srcloc(copy, srcloc);
-            // Cranelift cannot store the location just below a function's first.
-            if self.into.srcloc(copy).is_default() {
-                let nearest = SourceLoc::new(srcloc.bits().wrapping_add(1));
-                self.into
-                    .set_srcloc(copy, if self.srcloc.is_default() { nearest } else { self.srcloc });
-            }
         }
         if data.opcode().is_call() || data.opcode().is_return() {
             self.map.exits.push(copy);

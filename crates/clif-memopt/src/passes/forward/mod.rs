@@ -165,7 +165,7 @@ fn forward(unit: &mut Unit, scratch: &mut Scratch, at: usize) {
                     .region
                     .found
                     .iter()
-                    .for_each(|it| scratch.is_revealing |= count_uses(unit, it));
+                    .for_each(|it| scratch.is_revealing |= count_uses(unit, it, 2));
                 substitute(unit, scratch, at, &value);
             }
         }
@@ -205,17 +205,17 @@ fn substitute(unit: &mut Unit, scratch: &mut Scratch, at: usize, parts: &[Part])
     replace(unit.func, inst, value);
     unit.scan.addresses.note_replaced(access.value);
     unit.scan.ops[at].trap = None;
-    scratch.is_revealing |=
-        count_uses(unit, parts) || unit.scan.slot_of(&unit.scan.ops[at]).is_some();
+    scratch.is_revealing |= count_uses(unit, parts, unit.scan.uses(access.value).max(2))
+        || unit.scan.slot_of(&unit.scan.ops[at]).is_some();
     scratch.removed.push(at);
 }
 
 /// Tells the scan that the values in these parts have new users. Says whether one of them is a
 /// constant, a function or a slot's address.
-fn count_uses(unit: &mut Unit, parts: &[Part]) -> bool {
+fn count_uses(unit: &mut Unit, parts: &[Part], count: u8) -> bool {
     parts.iter().fold(parts.is_empty(), |is_revealing, part| match part.bytes {
         Bytes::Of { value, .. } | Bytes::Repeated(value) => {
-            unit.scan.add_uses(value, 2);
+            unit.scan.add_uses(value, count);
             let is_function =
                 matches!(definition(&unit.func.dfg, value), Some(InstructionData::FuncAddr { .. }));
             is_revealing || is_function || unit.scan.is_slot_address(value)

@@ -83,12 +83,17 @@ pub(super) struct Region {
     /// Whether any load has been put on an edge.
     pub(super) has_reloaded: bool,
     pressure: Pressure,
+    /// For each removed load that may now trap on an edge, the last join that has such an edge.
+    pub(super) moved_traps: Map<usize, Node>,
+    /// The first join from which the present load can be anticipated without overtaking one of those.
+    earliest: Node,
 }
 
 impl Region {
     pub(super) fn reset(&mut self, cfg: &Cfg) {
         reset(&mut self.end_of, cfg.len(), UNSEEN);
         self.pressure.forget();
+        self.moved_traps.clear();
         self.has_reloaded = false;
     }
 
@@ -382,27 +387,38 @@ impl Region {
         }
         let place = unit.scan.places[query.at];
         let access = Access::of(&unit.func.dfg, unit.scan.ops[query.at].inst);
+        let anticipates = self.visits[index].anticipates && node >= self.earliest;
         self.empty_edges(index).all(|which| {
             let from = unit.cfg.predecessors(node)[which].from();
             if self.edges[first + which].address.is_some() {
-                return self.visits[index].anticipates;
+                return anticipates;
             }
             let graph = (&*unit.cfg, &*unit.dominators);
-            let is_safe = self.visits[index].anticipates
+            let is_safe = anticipates
                 || access.flags.can_move()
                 || unit.scan.is_accessible(graph, unit.scan.end_of(from), &place, Use::Read);
             is_safe && can_recompute(unit.func, access.address, &available_in(graph, from))
         })
     }
 
+    /// Whether the load could run before these ops without anyone telling.
+    fn is_clear(&mut self, unit: &mut Unit, query: Query, mut ops: Range<usize>) -> bool {
+        ops.all(|at| {
+            self.earliest =
+                self.moved_traps.get(&at).map_or(self.earliest, |&it| it.max(self.earliest));
+            !(query.must_prove && unit.scan.has_effect(at, query.at)) && !unit.may_leave(at)
+        })
+    }
+
     fn find_anticipation(&mut self, unit: &mut Unit, query: Query) {
+        self.earliest = 0;
         let node = unit.scan.ops[query.at].node();
-        let mut is_direct = is_clear(unit, query, unit.scan.ops_in(node).start..query.at);
+        let mut is_direct = self.is_clear(unit, query, unit.scan.ops_in(node).start..query.at);
         let mut above = node;
         while above != query.join && is_direct {
             above = unit.cfg.predecessors(above)[0].from();
             is_direct = unit.cfg.successors(above).len() == 1
-                && is_clear(unit, query, unit.scan.ops_in(above));
+                && self.is_clear(unit, query, unit.scan.ops_in(above));
         }
         self.visits[0].anticipates = is_direct;
         // Only forward edges count, since a loop on the way might never end.
@@ -413,15 +429,10 @@ impl Region {
                 next > node && self.visits.iter().any(|it| it.node == next && it.anticipates)
             };
             if index != 0 && unit.cfg.successors(node).all(goes_on) {
-                self.visits[index].anticipates = is_clear(unit, query, unit.scan.ops_in(node));
+                self.visits[index].anticipates = self.is_clear(unit, query, unit.scan.ops_in(node));
             }
         }
     }
-}
-
-/// Whether the load could run before these ops without anyone telling.
-fn is_clear(unit: &mut Unit, query: Query, mut ops: Range<usize>) -> bool {
-    ops.all(|at| !(query.must_prove && unit.scan.has_effect(at, query.at)) && !unit.may_leave(at))
 }
 
 /// The parameter of a join that is the base of `place`, if one is.

@@ -27,6 +27,8 @@ impl Region {
                     Offer::Found(self.found.len());
                 self.found.push(as_parts(value));
                 self.has_reloaded = true;
+                self.moved_traps
+                    .extend(query.must_prove.then_some((query.at, self.visits[index].node)));
             }
         }
         let entering = self.unify();

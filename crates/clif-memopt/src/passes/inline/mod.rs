@@ -21,7 +21,7 @@ use crate::rewrite::splice::Counterparts;
 use crate::rule::Rule;
 use crate::unit::Unit;
 use alloc::vec::Vec;
-use cranelift_codegen::ir::{ArgumentPurpose, Inst, Opcode};
+use cranelift_codegen::ir::{ArgumentPurpose, Function, Inst};
 
 /// A function may grow by this many units of cost, plus this many times its size.
 const GROWTH: (u64, u64) = (1500, 3);
@@ -155,10 +155,20 @@ fn is_legal(unit: &Unit, inst: Inst, call: &Call, body: &Body) -> bool {
         || body.handler_convention.is_none_or(|it| it == Some(call.signature.call_conv));
     call.signature.params.iter().filter_map(|it| by_value_size(it.purpose)).all(can_copy)
         && !unit.func.debug_tags.has(inst)
+ && can_locate(unit.func, &body.func)
         // Without its region, nothing would say that an access is volatile.
         && (keeps_regions || !unit.around.has_volatile_region(unit.func))
         && (body.func.stack_limit.is_none() || unit.func.stack_limit.is_some())
-        && (opcode != Opcode::TryCall || handlers_fit())
+        && (!opcode.is_branch() || handlers_fit())
+}
+
+/// Cranelift cannot store the source location just below a function's first.
+fn can_locate(caller: &Function, body: &Function) -> bool {
+    let base = caller.params.base_srcloc();
+    base.is_default()
+        || body.srclocs.keys().all(|it| {
+            body.srcloc(it).is_default() || body.srcloc(it).bits().wrapping_add(1) != base.bits()
+        })
 }
 
 fn strip_regions(unit: &mut Unit) {

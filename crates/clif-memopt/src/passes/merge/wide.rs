@@ -186,7 +186,7 @@ fn from_loads(
         place
             .distance_to(&scan.places[load])?
             .checked_add(index)
-            .filter(|it| it.abs() < 32)
+            .filter(|it| it.unsigned_abs() < 32)
             .map(Some)
     });
     let (order, start) = Order::of(&positions.collect::<Option<SmallVec<[_; 16]>>>()?)?;

@@ -15,11 +15,13 @@ use crate::model::effect::Effect;
 use crate::rule::Rule;
 use crate::unit::Unit;
 use alloc::vec::Vec;
-use cranelift_codegen::ir::{Inst, Value};
+use cranelift_codegen::ir::Inst;
 use cranelift_entity::EntityRef;
 
 /// The new block may run this often for each time that the old one does.
 const MOST_FREQUENT: f32 = 0.6;
+/// The most instructions that leave one block.
+const MOST_MOVED: usize = 128;
 const NOWHERE: u32 = u32::MAX;
 
 #[derive(Default)]
@@ -30,8 +32,8 @@ pub(super) struct Scratch {
     read_in: Vec<u32>,
     /// The instructions of one block that could go elsewhere, last first.
     movable: Vec<(Inst, Node)>,
-    /// The results that have moved out of the block.
-    moved: Vec<Value>,
+    /// For each value, whether it has left its block.
+    has_moved: Vec<bool>,
 }
 
 pub(super) fn run(unit: &mut Unit, scratch: &mut Scratch) {
@@ -48,6 +50,7 @@ pub(super) fn run(unit: &mut Unit, scratch: &mut Scratch) {
         return;
     };
     reset(&mut scratch.needed_in, unit.func.dfg.num_values(), NOWHERE);
+    reset(&mut scratch.has_moved, unit.func.dfg.num_values(), false);
     for node in (first..unit.cfg.len()).rev() {
         sink_loads(unit, scratch, node);
     }
@@ -166,18 +169,17 @@ fn sink_loads(unit: &mut Unit, scratch: &mut Scratch, node: Node) {
             false => dfg.inst_args(inst).iter().for_each(|&it| note(it)),
         }
     }
-    let Scratch { needed_in, movable, moved, .. } = scratch;
-    moved.clear();
+    let Scratch { needed_in, movable, has_moved, .. } = scratch;
     movable.reverse();
     movable.retain(|&(inst, _)| {
         let dfg = &unit.func.dfg;
         let is_load = Effect::of(dfg.insts[inst].opcode()) == Effect::Access;
         let follows =
-            dfg.inst_args(inst).iter().any(|&it| moved.contains(&dfg.resolve_aliases(it)));
-        let moves = follows || (is_load && moved.len() < 64 && unit.allow(Rule::SinkLoad, inst));
+            dfg.inst_args(inst).iter().any(|&it| has_moved[dfg.resolve_aliases(it).index()]);
+        let moves = follows || (is_load && unit.allow(Rule::SinkLoad, inst));
         let dfg = &unit.func.dfg;
         if moves {
-            moved.push(dfg.first_result(inst));
+            has_moved[dfg.first_result(inst).index()] = true;
         } else {
             for &arg in dfg.inst_args(inst) {
                 include(unit, &mut needed_in[dfg.resolve_aliases(arg).index()], node);
@@ -199,7 +201,7 @@ fn destination(unit: &mut Unit, scratch: &Scratch, inst: Inst, node: Node) -> Op
     if needed as Node == node || needed == NOWHERE {
         return None;
     }
-    let target = rarer_block(unit, node, needed)?;
+    let target = rarer_block(unit, node, needed).filter(|_| scratch.movable.len() < MOST_MOVED)?;
     if Effect::of(dfg.insts[inst].opcode()) == Effect::Pure {
         return Some(target);
     }
