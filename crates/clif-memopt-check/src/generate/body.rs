@@ -198,8 +198,7 @@ impl<'a, 'd> Body<'a, 'd> {
     pub(super) fn statement(&mut self) {
         self.budget = self.budget.saturating_sub(1);
         if self.style.has_srclocs {
-            // These are even, since Cranelift cannot hold the one just below a function's first.
-            self.builder.set_srcloc(SourceLoc::new(2 * self.builder.func.dfg.num_insts() as u32));
+            self.builder.set_srcloc(SourceLoc::new(self.builder.func.dfg.num_insts() as u32));
         }
         let idiom = if self.depth < MAX_DEPTH && self.budget > 0 {
             self.dice.pick(&self.idioms)

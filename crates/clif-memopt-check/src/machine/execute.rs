@@ -70,6 +70,7 @@ impl<'a> Machine<'a> {
                 match opcode {
                     Opcode::Return => return Ok(Exit::Return(args)),
                     _ if opcode.is_return() => {
+                        self.lost_srcloc |= !self.has_srcloc();
                         return Ok(Exit::TailCall(self.call_at(inst, &args)?));
                     }
                     _ if opcode.is_branch() => block = self.branch(inst, &args, &mut registers)?,

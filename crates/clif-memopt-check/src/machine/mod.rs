@@ -96,6 +96,8 @@ struct Machine<'a> {
     events: Vec<Event>,
     volatile: Vec<(VolatileAccess, Val)>,
     has_implicit_accesses: bool,
+    /// A tail call without a source location has been made.
+    lost_srcloc: bool,
     /// The objects that the world knows of, in the order in which it found them.
     escaped: Vec<ObjectId>,
     replay: Option<replay::Replay<'a>>,
@@ -126,6 +128,7 @@ impl<'a> Machine<'a> {
             events: Vec::new(),
             volatile: Vec::new(),
             has_implicit_accesses: false,
+            lost_srcloc: false,
             escaped: Vec::new(),
             replay,
         }

@@ -52,7 +52,8 @@ impl Machine<'_> {
                 }
             }
         }
-        let (has_srcloc, pins) = (self.has_srcloc(), self.pins(&moment, sight));
+        let (has_srcloc, pins) =
+            (self.has_srcloc() && !self.lost_srcloc, self.pins(&moment, sight));
         let sees_whole_heap = *sight == Part::Anything;
         let borrowed = Vec::new();
         Observation { moment, has_srcloc, values, borrowed, heap, sees_whole_heap, objects, pins }
@@ -96,8 +97,11 @@ impl Machine<'_> {
         }
     }
 
+    /// A caller without source locations may be unable to hold those of what is inlined into it,
+    /// so every call in progress must have one too.
     pub(super) fn has_srcloc(&self) -> bool {
-        self.frames.last().is_some_and(|frame| !frame.body.func.srcloc(frame.inst).is_default())
+        let is_located = |frame: &Frame| !frame.body.func.srcloc(frame.inst).is_default();
+        !self.frames.is_empty() && self.frames.iter().all(is_located)
     }
 
     /// The addresses and sizes of the references that the stack maps of all frames name.
