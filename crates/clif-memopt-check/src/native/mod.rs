@@ -9,6 +9,7 @@ mod script;
 
 use crate::generate::Program;
 use crate::machine::{self, Code, Event, Moment, Trace};
+use crate::summary::Summary;
 use crate::target::{Target, with_setting};
 use crate::world::{HEAP, PAGE, READ_ONLY, TRANSIENT};
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -81,6 +82,10 @@ impl NativeRunner {
 
     fn check(&self, programs: &[Program]) -> Result<usize> {
         let optimize = |program: &Program| {
+            // What the interpreter can find, it can also shrink.
+            if let Some((description, counterexample)) = Summary::of(program).failures.first() {
+                bail!("{description}: {counterexample}");
+            }
             let checker = program.checker();
             let optimized = checker.optimize(program.functions(), &checker.config);
             optimized.map(|it| it.0).map_err(|fault| anyhow!("{}\n{program}", fault.message))
