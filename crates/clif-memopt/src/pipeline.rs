@@ -37,7 +37,7 @@ use Step::*;
 /// run is skipped until another wakes it.
 pub(crate) const SIMPLIFY: &[Step] = &[
     Inline, Sroa, Branches, Dce, Sroa, Branches, Dce, Calls, Inline, Sroa, Branches, Dce, Copies,
-    Sroa, Rotate, Forward, Branches, Sroa, Branches, Calls, Dse, Motion, Sroa,
+    Sroa, Rotate, Forward, Branches, Sroa, Branches, Dse, Calls, Motion, Sroa,
 ];
 
 /// These come last, since wide accesses hide what is in them.
@@ -85,7 +85,7 @@ impl Step {
             Forward => row(Some(Pass::Forward), true, |it, _| it.loads + it.transfers > 0,
                 &[Sroa, Branches, Dce, Calls], |unit, it| forward::run(unit, &mut it.forward)),
             Dse => row(Some(Pass::Dse), true, |it, _| it.stores + it.transfers > 0,
-                &[Dce], |unit, it| dse::run(unit, &mut it.dse)),
+                &[Dce, Calls], |unit, it| dse::run(unit, &mut it.dse)),
             Motion => row(Some(Pass::Motion), false, |it, unit| it.loads + it.stores > 0 && unit.cfg.len() > 1,
                 &[Sroa, Dce], |unit, it| motion::run(unit, &mut it.motion)),
             Guard => row(Some(Pass::Guard), false, |_, _| false,

@@ -10,7 +10,6 @@ use crate::analysis::scan::{Kind, Scan, Surroundings};
 use crate::config::{Config, Level};
 use crate::facts::Role;
 use crate::gate::Gate;
-use crate::model::callees::Call;
 use crate::model::target::Target;
 use crate::remark::Obstacle;
 use crate::rewrite::assemble::assemble;
@@ -19,7 +18,7 @@ use crate::rewrite::imports::Helper;
 use crate::rule::Rule;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::entities::AnyEntity;
-use cranelift_codegen::ir::{Function, Inst, Type, Value};
+use cranelift_codegen::ir::{Function, Type, Value};
 use smallvec::SmallVec;
 
 /// The analyses' tables, which are kept from one function to the next.
@@ -220,11 +219,6 @@ impl<'a> Unit<'a> {
     /// Whether the function may be among its own callers, as far as can be told.
     pub(crate) fn may_recurse(&self) -> bool {
         self.scan.census.has_indirect_call || self.around.callees.may_recurse(self.func)
-    }
-
-    /// The standard job that a call's target does.
-    pub(crate) fn role_of(&self, call: Inst) -> Option<Role> {
-        self.around.callees.of(self.func, &Call::decode(self.func, call)?).role()
     }
 
     /// The C library's function for a job, if we may create a call to it.

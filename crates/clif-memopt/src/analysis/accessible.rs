@@ -4,10 +4,10 @@
 //! earlier on every path is the proof, unless something since may have unmapped memory.
 
 use super::address::Base;
-use super::alias::{Place, Provenance};
+use super::alias::Place;
 use super::cfg::{Cfg, Node};
 use super::dominators::Dominators;
-use super::scan::{Kind, Op, Scan};
+use super::scan::{Kind, ObjectData, ObjectKind, Op, Scan};
 use alloc::vec::Vec;
 
 /// How many ops and blocks one proof may look at.
@@ -76,16 +76,15 @@ impl Scan {
 
     /// Whether `place` can be accessed wherever its address is known.
     pub(crate) fn is_always_accessible(&self, place: &Place, to: Use) -> bool {
-        let object = match place.provenance {
-            Provenance::Distinct(object) if self.objects[object].slot().is_some() => Some(object),
-            _ => self.addresses.object_at(place.base),
-        };
-        let Some(object) = object.filter(|_| place.guard == Base::ZERO) else { return false };
-        let data = &self.objects[object];
+        self.object_holding(place, to).is_some_and(|it| !matches!(it.kind, ObjectKind::Block(_)))
+    }
+
+    fn object_holding(&self, place: &Place, to: Use) -> Option<&ObjectData> {
+        let data = &self.objects
+            [self.addresses.object_at(place.base).filter(|_| place.guard == Base::ZERO)?];
         let limit = if to == Use::Write { data.writable } else { data.readable };
-        // The bounds ignore the upper half of an offset, which a proof must not.
-        let is_exact = place.base == Base::of(object) && u32::try_from(place.offset).is_ok();
-        is_exact && place.bounds_in(object).is_some_and(|(_, end)| end <= limit)
+        let end = u32::try_from(place.offset).ok()?.checked_add(place.size)?;
+        (place.is_sized() && end <= limit).then_some(data)
     }
 
     /// Whether `place` can be accessed at `point`, under its region.
@@ -156,8 +155,12 @@ impl Scan {
             }
             _ => {
                 let to = if op.is_writer() { Use::Write } else { Use::Read };
-                // The contract makes an access in a slot safe, or else undefined.
+                // The contract makes an access in a slot, or in a block that exists, safe, or else undefined.
+                let is_allocated = |it: &ObjectData| {
+                    it.non_null_in.is_some_and(|it| graph.1.dominates(it as Node, op.node()))
+                };
                 let is_safe = self.slot_of(op).is_some()
+                    || self.object_holding(&self.places[at], to).is_some_and(is_allocated)
                     || (!op.is_volatile
                         && self.is_accessible(graph, self.point(at), &self.places[at], to));
                 let op = &mut self.ops[at];

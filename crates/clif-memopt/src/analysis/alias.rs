@@ -1,5 +1,6 @@
 //! The one alias query, and who can see which memory.
 
+use super::accessible::Use;
 use super::address::{Base, Term};
 use super::cfg::Cfg;
 use super::scan::{Kind, Object, ObjectKind, Op, Scan, UNKNOWN_SIZE};
@@ -196,7 +197,9 @@ impl Scan {
     fn place_at(&self, Term { base, offset }: Term, op: &Op, at: usize) -> Place {
         let data = &self.addresses.bases[base];
         let is_whole_object = matches!(op.kind, Kind::Reset | Kind::Zero | Kind::Free);
-        let is_sized = op.size != UNKNOWN_SIZE;
+        // A copy or fill only runs upwards, and its length cannot be a disguised pointer.
+        let is_sized = op.size != UNKNOWN_SIZE
+            || matches!(op.kind, Kind::CopyFrom | Kind::CopyTo | Kind::Fill);
         let object = self.addresses.object_at(base);
         let provenance = match object.map(|it| (it, &self.objects[it])) {
             Some((object, data)) if data.slot().is_some() => Provenance::Distinct(object),
@@ -305,6 +308,15 @@ impl Scan {
         op.is_volatile
             || matches!(op.kind, Kind::Call { .. } | Kind::Opaque)
             || (op.is_writer() && self.is_visible_on_leaving(trap, &self.places[at]))
+    }
+
+    /// Whether the op at `trap` must keep its chance to trap before the one at `at` runs. An access
+    /// may be safe only because the trap did not happen.
+    pub(crate) fn must_follow(&self, at: usize, trap: usize) -> bool {
+        let op = &self.ops[at];
+        self.has_effect(at, trap)
+            || ((op.is_reader() || op.is_writer())
+                && !self.is_always_accessible(&self.places[at], Use::Write))
     }
 
     /// Whether `place` is visible memory at `at`, in the contract's sense.

@@ -69,6 +69,12 @@ impl Search<'_> {
                 if kind != Kind::Load && !self.scan.may_write(at, place) {
                     continue;
                 }
+                if kind == Kind::CopyTo
+                    && !self.scan.ops[at].is_move
+                    && self.scan.places[at - 1].covers(place)
+                {
+                    continue;
+                }
                 if kind == Kind::CopyTo && parts.is_empty() && copies > 0 {
                     return self.copied(at, place, within, copies - 1);
                 }

@@ -23,7 +23,8 @@ use crate::Map;
 use alloc::collections::BTreeSet;
 use alloc::vec::Vec;
 
-/// The helpers of one reference-counting runtime. Each accepts a null object.
+/// The helpers of one reference-counting runtime. Each accepts a null object. The program must
+/// reach the counts only through them, never by its own loads and stores.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct RefCounting {

@@ -1,6 +1,7 @@
 //! A coarse classification of every opcode.
 
-use cranelift_codegen::ir::{DataFlowGraph, Inst, InstructionData, Opcode};
+use super::constant::{definition, literal};
+use cranelift_codegen::ir::{DataFlowGraph, Inst, InstructionData, Opcode, Value};
 
 /// What an instruction does besides computing its results.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,9 +69,27 @@ impl Effect {
 #[inline]
 pub(crate) fn is_removable(dfg: &DataFlowGraph, inst: Inst) -> bool {
     match dfg.insts[inst] {
-        InstructionData::Load { flags, .. } => dfg.mem_flags[flags].notrap(),
+        InstructionData::Load { flags, arg, .. } => {
+            dfg.mem_flags[flags].notrap() || is_in_slot(dfg, arg)
+        }
         ref data => Effect::of(data.opcode()) == Effect::Pure,
     }
+}
+
+/// Whether an address plainly comes from a slot, so that an access to it is safe or undefined.
+fn is_in_slot(dfg: &DataFlowGraph, mut address: Value) -> bool {
+    for _ in 0..4 {
+        match definition(dfg, address) {
+            Some(InstructionData::StackAddr { .. }) => return true,
+            Some(&InstructionData::Binary { opcode: Opcode::Iadd, args: [x, y] })
+                if literal(dfg, y).is_some() =>
+            {
+                address = x
+            }
+            _ => break,
+        }
+    }
+    false
 }
 
 /// Whether the result depends on which function's frame the instruction runs in.

@@ -14,9 +14,7 @@
 //! call if a store with a region may write its source.
 
 use crate::analysis::scan::Kind;
-use crate::facts::Role;
 use crate::model::bytes::{Bytes, Part, WIDEST, carrier};
-use crate::model::callees::Call;
 use crate::remark::Obstacle;
 use crate::rewrite::assemble::assemble;
 use crate::rewrite::transfer::{Memory, Transfer};
@@ -63,7 +61,7 @@ pub(crate) fn run(unit: &mut Unit) {
             if op.kind == Kind::Fill {
                 fill(unit, call, op.size)
             } else {
-                copy(unit, call, op.size)
+                copy(unit, call, op.size, op.is_move)
             }
             call.remove(unit.func);
         }
@@ -73,10 +71,7 @@ pub(crate) fn run(unit: &mut Unit) {
     }
 }
 
-fn copy(unit: &mut Unit, call: Transfer, size: u32) {
-    let callee =
-        Call::decode(unit.func, call.inst).map(|it| unit.around.callees.of(unit.func, &it));
-    let may_overlap = callee.and_then(|it| it.role()) != Some(Role::Memcpy);
+fn copy(unit: &mut Unit, call: Transfer, size: u32, may_overlap: bool) {
     let (source, target) =
         (Memory::of_transfer(call.from, size), Memory::of_transfer(call.to, size));
     let at = &mut before(unit.func, call.inst);

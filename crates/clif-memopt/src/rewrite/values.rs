@@ -7,7 +7,8 @@ use crate::model::effect::Effect;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{
-    Function, Inst, InstBuilder, InstructionData, Opcode, Value, ValueDef, ValueLabelAssignments,
+    Function, Inst, InstBuilder, InstructionData, Opcode, SourceLoc, Value, ValueDef,
+    ValueLabelAssignments,
 };
 
 /// A cursor that inserts before `inst`, with its source location.
@@ -18,13 +19,13 @@ pub(crate) fn before(func: &mut Function, inst: Inst) -> FuncCursor<'_> {
 /// A cursor that inserts before `inst`, with the source location of `original`.
 pub(crate) fn before_as(func: &mut Function, inst: Inst, original: Inst) -> FuncCursor<'_> {
     let srcloc = func.srcloc(original);
-    FuncCursor::new(func).at_inst(inst).with_srcloc(srcloc)
+    locate(FuncCursor::new(func).at_inst(inst), srcloc)
 }
 
-/// A cursor that inserts after `inst`, which is not a terminator, with its source location.
-pub(crate) fn after(func: &mut Function, inst: Inst) -> FuncCursor<'_> {
-    let next = func.layout.next_inst(inst).expect("a terminator follows");
-    before_as(func, next, inst)
+/// Gives a cursor a source location. Cranelift would take "none" for the function's base, and
+/// then drop every location that is set later.
+pub(crate) fn locate(cursor: FuncCursor<'_>, srcloc: SourceLoc) -> FuncCursor<'_> {
+    if srcloc.is_default() { cursor } else { cursor.with_srcloc(srcloc) }
 }
 
 /// Makes a value that has lost its definition another name for `new`.

@@ -30,6 +30,7 @@ impl Walk<'_> {
             }
             Some(role @ (Role::Malloc | Role::Calloc)) => self.allocate(&call, role),
             Some(Role::Free) => self.free(&call),
+            _ if is_simple && facts.is_none() && self.is_retain(&call) => self.retain(&call),
             _ => self.ordinary_call(&call, facts, is_observed),
         }
         if opcode.is_return() {
@@ -74,7 +75,7 @@ impl Walk<'_> {
         } else {
             self.operand(call.args[1]);
             self.through(call, 1, Op { size, ..self.blank(Kind::CopyFrom) });
-            Op { size, ..self.blank(Kind::CopyTo) }
+            Op { size, is_move: role == Role::Memmove, ..self.blank(Kind::CopyTo) }
         };
         let origin = self.through(call, 0, write);
         if self.func.dfg.has_results(self.inst) {
@@ -86,13 +87,30 @@ impl Walk<'_> {
         self.scan.census.calls += 1;
         self.scan.census.allocations += 1;
         call.args.iter().for_each(|&arg| _ = self.number(arg));
+        let size = call
+            .args
+            .iter()
+            .try_fold(1_u64, |size, &it| size.checked_mul(constant(&self.func.dfg, it)?));
+        let size = size.and_then(|it| u32::try_from(it).ok()).unwrap_or(0);
         let block = self.func.dfg.first_result(self.inst);
-        let object = self.scan.objects.push(ObjectData::new(ObjectKind::Block(block), 0));
+        let object = self.scan.objects.push(ObjectData::new(ObjectKind::Block(block), size));
         let origin = Origin::start_of(object);
         self.define(origin);
         self.push(self.blank(Kind::Call { leaves: false }));
         let contents = if role == Role::Calloc { Kind::Zero } else { Kind::Reset };
         self.push(Op { origin, address: block.into(), ..self.blank(contents) });
+    }
+
+    fn is_retain(&self, call: &Call) -> bool {
+        let callees = &self.around.callees;
+        callees.facts.runtimes.iter().any(|it| callees.reaches(self.func, call, &it.retain))
+    }
+
+    /// It changes only a count, which no op reads, but it must not be dropped.
+    fn retain(&mut self, call: &Call) {
+        self.scan.census.calls += 1;
+        call.args.iter().for_each(|&arg| _ = self.number(arg));
+        self.push(Op { is_volatile: true, ..self.blank(Kind::Call { leaves: false }) });
     }
 
     fn free(&mut self, call: &Call) {

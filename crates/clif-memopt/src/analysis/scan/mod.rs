@@ -80,6 +80,8 @@ pub(crate) struct Op {
     pub(crate) inst: Inst,
     pub(super) node: u32,
     pub(crate) is_volatile: bool,
+    /// For a copy's destination, whether the source may overlap it.
+    pub(crate) is_move: bool,
     /// Whether the running pass has pointed it elsewhere, so that it may not be what it says.
     pub(crate) is_redirected: bool,
     /// The code with which an access reports a fault.
@@ -195,11 +197,6 @@ impl Scan {
     /// The positions of a node's ops.
     pub(crate) fn ops_in(&self, node: Node) -> Range<usize> {
         self.starts[node] as usize..self.starts[node + 1] as usize
-    }
-
-    /// The first node that may hold position `at`; nodes without ops share theirs with the next.
-    pub(crate) fn node_at(&self, at: usize) -> Node {
-        self.starts.partition_point(|&it| (it as usize) < at).saturating_sub(1)
     }
 
     fn value(&self, value: Value) -> Option<&ValueData> {

@@ -72,8 +72,10 @@ pub(crate) struct ObjectData {
     pub(crate) writable: u32,
     /// The position of the first op that may reach it through a pointer that we do not follow.
     pub(crate) exposed_from: u32,
-    /// The last node in which its address escapes.
-    pub(crate) last_exposure: u32,
+    /// The first and last nodes in which its address escapes, other than through a choice.
+    pub(crate) exposures: Option<(u32, u32)>,
+    /// For a block, a node that is entered only if the allocator did not return null.
+    pub(crate) non_null_in: Option<u32>,
     /// Why we cannot list every access to it, and the first instruction to blame.
     pub(crate) escape: Option<(Obstacle, Option<Inst>)>,
     /// Whether the program can tell its address from another object's.
@@ -109,7 +111,7 @@ impl Hull {
         self.start >= self.end
     }
 
-    fn include(&mut self, start: i64, end: i64) {
+    pub(crate) fn include(&mut self, start: i64, end: i64) {
         *self = Self { start: self.start.min(start), end: self.end.max(end) };
     }
 }
@@ -121,7 +123,8 @@ impl ObjectData {
             readable: size,
             writable: size,
             exposed_from: u32::MAX,
-            last_exposure: 0,
+            exposures: None,
+            non_null_in: None,
             escape: None,
             is_compared: false,
             is_traced: true,
@@ -169,7 +172,7 @@ impl ObjectData {
     fn inherit(&mut self, choice: &Self, offset: Option<i32>) {
         let at = choice.exposed_from;
         self.is_chosen = true;
-        self.last_exposure = self.last_exposure.max(choice.last_exposure);
+
         self.is_compared |= choice.is_compared;
         self.has_tagged_store |= choice.has_tagged_store;
         if let Some((why, blame)) = choice.escape {

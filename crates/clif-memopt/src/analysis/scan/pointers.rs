@@ -6,6 +6,7 @@ use super::{Arrivals, ObjectData, ObjectKind, Origin, Scan};
 use crate::analysis::cfg::destinations;
 use crate::model::constant::{constant, definition, literal};
 use crate::remark::Obstacle;
+use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{DataFlowGraph, InstructionData, Opcode, StackSlot, Value};
 use cranelift_entity::EntityRef;
@@ -100,6 +101,34 @@ impl Walk<'_> {
                 self.scan.objects[object].is_compared = true;
             }
         }
+    }
+
+    /// A test for null lets nothing escape, and shows that an allocation succeeded.
+    pub(super) fn branch_on(&mut self, test: Value) {
+        let (test, origin) = self.operand(test);
+        if origin.offset() != Some(0) {
+            self.escape(origin, Obstacle::Escapes);
+        }
+        if self.scan.census.allocations > 0 {
+            let dfg = &self.func.dfg;
+            let (pointer, index) = match definition(dfg, test) {
+                Some(&InstructionData::IntCompare {
+                    cond: cond @ (IntCC::Equal | IntCC::NotEqual),
+                    args: [x, y],
+                    ..
+                }) if literal(dfg, y) == Some(0) => {
+                    (self.scan.origin(dfg.resolve_aliases(x)), usize::from(cond == IntCC::Equal))
+                }
+                _ => (origin, 0),
+            };
+            let next = self.cfg.successor(self.node, index);
+            if let (Some(object), Some(0), [_]) =
+                (pointer.object(), pointer.offset(), self.cfg.predecessors(next))
+            {
+                self.scan.objects[object].non_null_in.get_or_insert(next as u32);
+            }
+        }
+        self.edges();
     }
 
     pub(super) fn select(&mut self, [test, yes, no]: [Value; 3]) {

@@ -125,6 +125,7 @@ impl Walk<'_> {
             InstructionData::Binary { opcode: Opcode::Iadd, args } => self.add(args),
             InstructionData::Binary { opcode: Opcode::Isub, args } => self.subtract(args),
             InstructionData::IntCompare { args, .. } => self.compare(args),
+            InstructionData::Brif { arg, .. } => self.branch_on(arg),
             InstructionData::Ternary { opcode: Opcode::Select, args } => self.select(args),
             InstructionData::Load { .. } | InstructionData::Store { .. } => {
                 match Access::decode(&self.func.dfg, inst) {
@@ -237,6 +238,7 @@ impl Walk<'_> {
             inst: self.inst,
             node: self.node as u32,
             is_volatile: false,
+            is_move: false,
             is_redirected: false,
             trap: None,
             is_unproved: false,
@@ -291,7 +293,8 @@ impl Walk<'_> {
             let at = self.earliest();
             let data = &mut self.scan.objects[object];
             data.let_escape(at, why, Some(self.inst));
-            data.last_exposure = self.node as u32;
+            data.exposures =
+                Some((data.exposures.map_or(self.node as u32, |it| it.0), self.node as u32));
         }
     }
 }

@@ -11,7 +11,7 @@ use crate::model::constant::definition;
 use crate::model::effect::Effect;
 use crate::rewrite::edges::{new_block, retarget};
 use crate::rewrite::ssa::{Reaching, Ssa, Variable};
-use crate::rewrite::values::duplicate;
+use crate::rewrite::values::{duplicate, locate};
 use crate::rule::Rule;
 use crate::unit::Unit;
 use alloc::vec::Vec;
@@ -299,8 +299,7 @@ fn copy_path(unit: &mut Unit, scratch: &mut Scratch, mut edge: Edge, path: &Path
             onward.call(&func.dfg).args(&func.dfg.value_lists).collect();
         let (target, srcloc) =
             (unit.cfg.block(unit.cfg.successor(node, taken)), func.srcloc(onward.branch));
-        let jump =
-            FuncCursor::new(func).at_bottom(block).with_srcloc(srcloc).ins().jump(target, &args);
+        let jump = locate(FuncCursor::new(func).at_bottom(block), srcloc).ins().jump(target, &args);
         rename(func, jump, &scratch.twins[first..]);
         (edge.branch, edge.index, previous) = (jump, 0, block);
     }

@@ -6,7 +6,7 @@
 //! it must not be able to trap. A fill is moved past the copy that follows it only if the copy's
 //! source lies apart from it.
 
-use crate::analysis::scan::Kind;
+use crate::analysis::scan::{Kind, UNKNOWN_SIZE};
 use crate::model::bytes::{Bytes, Part};
 use crate::rewrite::transfer::Transfer;
 use crate::rewrite::values::{before, offset_by, remove};
@@ -18,7 +18,10 @@ use cranelift_codegen::ir::types::I64;
 pub(super) fn run(unit: &mut Unit) {
     for at in 0..unit.scan.ops.len() {
         if unit.scan.ops[at].kind == Kind::Fill {
-            if unit.scan.places[at].is_sized() { grow(unit, at) } else { keep_tail(unit, at) }
+            keep_tail(unit, at);
+        }
+        if unit.scan.ops[at].kind == Kind::Fill && unit.scan.places[at].is_sized() {
+            grow(unit, at);
         }
     }
 }
@@ -80,6 +83,7 @@ fn keep_tail(unit: &mut Unit, fill: usize) {
     let (read, write) = (fill + 1, fill + 2);
     let is_overwritten = write < scan.ops_in(op.node()).end
         && scan.ops[write].kind == Kind::CopyTo
+        && !(scan.places[fill].is_sized() && scan.places[write].is_sized())
         && scan.places[fill].distance_to(&scan.places[write]) == Some(0)
         && !scan.may_alias(&scan.places[fill], &scan.places[read]);
     if !is_overwritten {
@@ -91,6 +95,8 @@ fn keep_tail(unit: &mut Unit, fill: usize) {
     if !is_wide || !unit.allow(Rule::FillOnlyTail, op.inst) {
         return;
     }
+    // The copy's destination now stands for the fill as well.
+    unit.scan.places[write] = unit.scan.places[write].slice(0, UNKNOWN_SIZE);
     unit.scan.forget(fill);
     if call.length == copy.length {
         return call.remove(unit.func);

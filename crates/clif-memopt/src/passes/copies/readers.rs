@@ -31,7 +31,7 @@ pub(super) fn redirect_all(unit: &mut Unit, scratch: &Scratch, copy: &Copy) {
     if !is_intact
         || !scan.can_load_untagged(&scan.ops[copy.read])
         || (scan.may_alias(&copy.from, &copy.to)
-            && unit.role_of(scan.ops[copy.read].inst) != Some(Role::Memcpy))
+            && (!copy.is_call(unit) || scan.ops[copy.write].is_move))
     {
         return;
     }
@@ -130,9 +130,7 @@ fn try_reader(unit: &mut Unit, copy: &Copy, at: usize, inside: u32) {
 /// Makes sure that the copy at `at` may read `original`, by making it a move if need be.
 fn keep_apart(unit: &mut Unit, at: usize, original: &Place) -> bool {
     let call = Transfer::of(unit.func, unit.scan.ops[at].inst);
-    if !unit.scan.may_alias(original, &unit.scan.places[at + 1])
-        || unit.role_of(call.inst) == Some(Role::Memmove)
-    {
+    if !unit.scan.may_alias(original, &unit.scan.places[at + 1]) || unit.scan.ops[at + 1].is_move {
         return true;
     }
     let Some(memmove) = unit.helper(Role::Memmove).filter(|_| unit.gate.fuel != Some(0)) else {
@@ -140,7 +138,7 @@ fn keep_apart(unit: &mut Unit, at: usize, original: &Place) -> bool {
     };
     let length = resize(&mut before(unit.func, call.inst), I64, call.length);
     memmove.take_over(unit.func, call.inst, &[call.to, call.from, length]);
-    unit.around.callees.update(unit.func);
+    unit.scan.ops[at + 1].is_move = true;
     true
 }
 

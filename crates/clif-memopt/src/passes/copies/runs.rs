@@ -1,6 +1,7 @@
 //! Finds the copies: calls, and the runs of loads and stores that frontends emit for short ones.
 
 use super::Copy;
+use crate::analysis::accessible::Use;
 use crate::analysis::scan::{Kind, Op};
 use crate::unit::Unit;
 use alloc::vec::Vec;
@@ -27,8 +28,10 @@ pub(super) fn find(unit: &Unit, copies: &mut Vec<Copy>) {
 /// The longest run that starts with the load at `first`, goes upwards, and has a slot at one end.
 fn run_from(unit: &Unit, first: usize) -> Option<Copy> {
     let scan = &*unit.scan;
-    let is_plain = |op: &Op| {
-        (op.trap.is_none() || scan.slot_of(op).is_some())
+    let is_plain = |op: &Op, place| {
+        (op.trap.is_none()
+            || scan
+                .is_always_accessible(place, if op.is_writer() { Use::Write } else { Use::Read }))
             && op.region.is_none()
             && unit.func.dfg.value_type(op.value()).bytes() == op.size
     };
@@ -38,7 +41,7 @@ fn run_from(unit: &Unit, first: usize) -> Option<Copy> {
         let (op, place) = (&scan.ops[at], &scan.places[at]);
         match op.kind {
             Kind::Load
-                if is_plain(op)
+                if is_plain(op, place)
                     && scan.uses(op.value()) == 1
                     && scan.places[first].distance_to(place) == Some(loaded.into()) =>
             {
@@ -48,7 +51,7 @@ fn run_from(unit: &Unit, first: usize) -> Option<Copy> {
                 }
                 loaded += op.size;
             }
-            Kind::Store if is_plain(op) => {
+            Kind::Store if is_plain(op, place) => {
                 let source = scan.load_of(op.value()).filter(|&it| it >= first);
                 let start = *write.get_or_insert(at);
                 let is_next = |from: usize, it: usize| {

@@ -105,7 +105,7 @@ fn fill_instead(unit: &mut Unit, copy: &Copy, call: Transfer) -> bool {
 }
 
 fn copy_instead_of_move(unit: &mut Unit, copy: &Copy, call: Transfer) -> bool {
-    if unit.role_of(call.inst) != Some(Role::Memmove)
+    if !unit.scan.ops[copy.write].is_move
         || unit.scan.may_alias(&unit.scan.places[copy.read], &copy.to)
     {
         return false;

@@ -125,7 +125,8 @@ impl Search {
                 break;
             }
             for next in successors.filter(|_| pending != 0) {
-                if next <= node && !may_loop {
+                // A store before a loop proves the loop's stores safe, so it is worth more than they are.
+                if (next <= node && !may_loop) || (write.can_trap && unit.cfg.is_header(next)) {
                     write.observed |= pending;
                 } else if pending & !self.entered[next] != 0 {
                     self.paths.push((
@@ -165,7 +166,7 @@ fn pass(unit: &mut Unit, write: &mut Write, at: usize, mut pending: Shares) -> S
     let is_seen = match op.kind {
         _ if pending == 0 => false,
         Kind::Return => write.can_trap || !unit.scan.dies_on_return(at, &place),
-        _ if write.can_trap => unit.scan.has_effect(at, write.at) || unit.may_leave(at),
+        _ if write.can_trap => unit.scan.must_follow(at, write.at) || unit.may_leave(at),
         _ => unit.scan.is_visible_on_leaving(at, &place) && unit.may_leave(at),
     };
     if is_seen {

@@ -75,7 +75,8 @@ pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
             delete(unit, at, rule);
         }
     }
-    unit.instructions_removed();
+    unit.is_routine = unit.scan.census.allocations == 0;
+    if unit.is_routine { unit.instructions_removed() } else { unit.instructions_changed() }
 }
 
 fn delete(unit: &mut Unit, at: usize, rule: Rule) -> bool {

@@ -134,9 +134,11 @@ impl Lives {
             return ops.map(|(start, end)| (start, end.max(last)));
         }
         if !data.is_private() {
-            let last_op = life.ops.map_or(0, |it| scan.ops[it.1].node());
             let start = ops.map_or(usize::MAX, |it| it.0).min(data.exposed_from as usize);
-            let nodes = scan.node_at(start)..=last_op.max(data.last_exposure as Node);
+            let (first, last) = data.exposures.map_or((0, 0), |it| (it.0 as Node, it.1 as Node));
+            let nodes = life.ops.map_or(first..=last, |it| {
+                first.min(scan.ops[it.0].node())..=last.max(scan.ops[it.1].node())
+            });
             let reach = match nodes.clone().count() <= MOST_NODES && !data.is_chosen {
                 true => nodes.map(|it| self.nodes[it].0).max(),
                 false => None,

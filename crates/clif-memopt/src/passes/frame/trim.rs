@@ -13,7 +13,7 @@ const LEAST_ALIGNMENT: i64 = 8;
 const MOST_ALIGNMENT: i64 = 16;
 
 fn is_fully_known(data: &ObjectData) -> bool {
-    data.is_named && data.escape.is_none() && !data.is_indexed && !data.is_compared
+    data.is_named && data.escape.is_none() && !data.is_compared
 }
 
 /// Records in `moves` how far each slot's addresses shift.
@@ -22,6 +22,10 @@ pub(super) fn run(unit: &mut Unit, moves: &mut [(StackSlot, i64)]) {
     if !scan.slots().any(|it| is_fully_known(it.1) && i64::from(it.1.readable) > LEAST_ALIGNMENT) {
         return;
     }
+    if scan.slots().any(|it| is_fully_known(it.1) && it.1.is_indexed) {
+        bound_indexes(unit);
+    }
+    let scan = &*unit.scan;
     let accesses = scan.ops.iter().enumerate().filter_map(|(at, op)| {
         let slot =
             scan.slot_of(op).filter(|&it| is_fully_known(&scan.objects[Scan::slot_object(it)]))?;
@@ -39,6 +43,27 @@ pub(super) fn run(unit: &mut Unit, moves: &mut [(StackSlot, i64)]) {
     }
 }
 
+/// Counts all that an access without a constant range may reach as accessed.
+fn bound_indexes(unit: &mut Unit) {
+    unit.need_places();
+    let scan = &mut *unit.scan;
+    for (op, place) in scan
+        .ops
+        .iter()
+        .zip(&scan.places)
+        .filter(|it| it.0.origin.offset().is_none() || !it.1.is_sized())
+    {
+        if let Some(object) = op.origin.object().filter(|&it| scan.objects[it].slot().is_some()) {
+            let data = &mut scan.objects[object];
+            let (start, end) = place
+                .bounds_in(object)
+                .filter(|it| it.1 <= data.readable)
+                .unwrap_or((0, data.readable));
+            data.accessed.include(start.into(), end.into());
+        }
+    }
+}
+
 /// Returns the shift of the slot's first bytes. Accesses beyond a gap are moved one by one.
 fn trim(unit: &mut Unit, slot: StackSlot, accesses: &[(StackSlot, i64, usize)]) -> i64 {
     let (data, old) =
@@ -50,6 +75,7 @@ fn trim(unit: &mut Unit, slot: StackSlot, accesses: &[(StackSlot, i64, usize)]) 
     let mut gaps = Vec::new();
     let (mut end, mut closed) = (first, 0);
     if data.chosen.is_empty()
+        && !data.is_indexed
         && accesses.iter().all(|it| can_redirect(unit.func, unit.scan, &unit.scan.ops[it.2]))
     {
         for &(_, start, at) in accesses {

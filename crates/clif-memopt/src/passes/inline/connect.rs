@@ -7,7 +7,7 @@ use crate::model::callees::{Body, Call};
 use crate::rewrite::edges::new_block;
 use crate::rewrite::splice::{Counterparts, Splice};
 use crate::rewrite::transfer::Memory;
-use crate::rewrite::values::{alias, before, remove};
+use crate::rewrite::values::{alias, before, locate, remove};
 use crate::unit::Unit;
 use alloc::vec::Vec;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
@@ -138,7 +138,7 @@ fn return_to(func: &mut Function, exit: Inst, rest: Block) {
     func.dfg.make_inst_results(exit, INVALID);
     let results: Args = func.dfg.inst_results(exit).iter().map(|&it| it.into()).collect();
     let srcloc = func.srcloc(exit);
-    FuncCursor::new(func).after_inst(exit).with_srcloc(srcloc).ins().jump(rest, &results);
+    locate(FuncCursor::new(func).after_inst(exit), srcloc).ins().jump(rest, &results);
 }
 
 /// Makes a plain call a `try_call` with the handlers of the call that was inlined.

@@ -26,10 +26,10 @@ pub(super) fn of_instruction(opcode: Opcode, operands: usize) -> u32 {
 fn tolerance(frequency: f32) -> u32 {
     match frequency {
         ..0.02 => 0,
-        ..0.2 => 25,
-        ..1.5 => 70,
-        ..12.0 => 250,
-        _ => 400,
+        ..0.2 => crate::tune("t0", 25),
+        ..1.5 => crate::tune("t1", 70),
+        ..12.0 => crate::tune("t2", 250),
+        _ => crate::tune("t3", 400),
     }
 }
 
@@ -44,14 +44,22 @@ pub(super) fn worth(unit: &Unit, node: Node, call: &Call, body: &Body) -> Option
         let object = unit.scan.origin(dfg.resolve_aliases(arg)).object();
         let is_function = matches!(definition(dfg, arg), Some(InstructionData::FuncAddr { .. }));
         if object.is_some_and(|it| matches!(unit.scan.objects[it].kind, ObjectKind::Slot(_))) {
-            saved += savings.if_slot;
+            saved += savings.if_slot * crate::tune("sl", 1);
         } else if is_function || constant(dfg, arg).is_some() {
             saved += savings.if_constant;
         }
     }
     let frequency = if unit.loops.is_cold(node) { 0.0 } else { unit.loops.frequency(node) };
     // Where the call hardly runs, only a smaller caller is a gain.
-    let limit =
-        if frequency < 0.02 { CALL + call.args.len() as u32 } else { saved + tolerance(frequency) };
+    let limit = if frequency < 0.02 {
+        CALL + call.args.len() as u32
+    } else {
+        saved
+            + if body.has_loop {
+                tolerance(frequency) / crate::tune("lp", 1)
+            } else {
+                tolerance(frequency)
+            }
+    };
     (body.cost <= limit).then(|| (frequency + 0.02) * saved as f32 / (body.cost + 1) as f32)
 }

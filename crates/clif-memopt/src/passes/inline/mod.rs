@@ -47,7 +47,9 @@ impl Allowance {
         let slots: u64 = unit.func.sized_stack_slots.values().map(|it| u64::from(it.size)).sum();
         let constant = if unit.may_recurse() { RECURSIVE_FRAME_GROWTH } else { FRAME_GROWTH };
         Self {
-            code: (GROWTH.0 + GROWTH.1 * size).min(module_share),
+            code: (u64::from(crate::tune("g0", 1500))
+                + u64::from(crate::tune("g1", 30)) * size / 10)
+                .min(module_share),
             frame: constant + 3 * slots,
             spent: 0,
         }

@@ -27,8 +27,10 @@ struct Group {
     /// Each store's offset from the first one's, and its position.
     stores: SmallVec<[(i64, usize); 8]>,
     hull: Place,
-    /// Whether they may trap, in memory that nobody looks at afterwards.
+    /// Whether they may trap.
     can_trap: bool,
+    /// Whether a trap would show what they had written, so that none may reach beyond the first.
+    is_closed: bool,
 }
 
 impl Group {
@@ -42,6 +44,7 @@ impl Group {
         let offset = first.distance_to(place).filter(|it| (-REACH..REACH).contains(it));
         let Some(offset) = offset.filter(|_| {
             self.stores.len() < MOST_STORES
+                && (!self.is_closed || first.covers(place))
                 && first.guard == place.guard
                 && flags(at) == flags(self.first())
         }) else {
@@ -69,7 +72,7 @@ impl Group {
             return false;
         }
         match self.can_trap {
-            true => !scan.has_effect(at, self.first()) && !unit.may_leave(at),
+            true => !scan.must_follow(at, self.first()) && !unit.may_leave(at),
             false => !scan.is_visible_on_leaving(at, &self.hull) || !unit.may_leave(at),
         }
     }
@@ -95,7 +98,9 @@ pub(super) fn run(unit: &mut Unit, node: Node) {
             }
             index += 1;
         }
-        if is_free && !is_placed {
+        let is_constant =
+            || matches!(Bytes::of(&unit.func.dfg, unit.scan.ops[at].value()), Bytes::Constant(_));
+        if kind == Kind::Store && !is_placed && (is_free || is_constant()) {
             if groups.len() == MOST_GROUPS {
                 merge(unit, groups.remove(0));
             }
@@ -103,6 +108,7 @@ pub(super) fn run(unit: &mut Unit, node: Node) {
                 stores: SmallVec::from_slice(&[(0, at)]),
                 hull: unit.scan.places[at],
                 can_trap,
+                is_closed: !is_free,
             });
         }
     }

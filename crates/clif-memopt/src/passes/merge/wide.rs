@@ -213,7 +213,7 @@ fn from_loads(
     // A fault now comes at the last load, so nothing may have happened since the first.
     let can_fault = loads.iter().any(|&at| unit.may_leave(at));
     let is_quiet = |unit: &mut Unit, at: usize| {
-        loads.contains(&at) || !(unit.scan.has_effect(at, first) || unit.may_leave(at))
+        loads.contains(&at) || !(unit.scan.must_follow(at, first) || unit.may_leave(at))
     };
     let is_safe = (first..last)
         .all(|at| if can_fault { is_quiet(unit, at) } else { !unit.scan.ops[at].may_unmap() });

@@ -56,7 +56,8 @@ fn can_cross(unit: &mut Unit, at: usize, mut others: core::ops::Range<usize>) ->
         let is_ordered = can_trap || !is_store || scan.is_visible_on_leaving(other, &place);
         !is_call
             && !conflicts
-            && !(can_trap && scan.has_effect(other, at))
+            && !(can_trap
+                && if is_store { scan.must_follow(other, at) } else { scan.has_effect(other, at) })
             && !(is_ordered && unit.may_leave(other))
     })
 }

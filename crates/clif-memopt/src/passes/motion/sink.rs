@@ -129,14 +129,13 @@ fn sink_stores(unit: &mut Unit, scratch: &mut Scratch) {
         }
         // A slot that escapes in one block is private until then, if there is no way back.
         if !data.is_private() {
-            let first =
-                data.escape.and_then(|it| unit.cfg.node(unit.func.layout.inst_block(it.1?)?));
-            let is_late = |&it: &Node| {
-                it == data.last_exposure as Node
-                    && unit.cfg.cycle_span(it).is_empty()
+            let is_late = |&(first, last): &(u32, u32)| {
+                first == last
+                    && unit.cfg.cycle_span(first as Node).is_empty()
                     && data.exposed_from as usize > at
             };
-            let Some(exposure) = first.filter(is_late) else { continue };
+            let Some((exposure, _)) = data.exposures.filter(is_late) else { continue };
+            let exposure = exposure as Node;
             include(unit, &mut needed, exposure);
         }
         if let Some(target) = rarer_block(unit, op.node(), needed)
