@@ -46,7 +46,10 @@ fn main() -> Result<ExitCode> {
     cases.sort_by(|a, b| a.name.cmp(&b.name));
 
     let coverage = coverage(&cases);
-    let mut trials = vec![Trial::test("every_rule_is_tested_both_ways", || coverage)];
+    let mut trials = vec![
+        Trial::test("every_rule_is_tested_both_ways", || coverage),
+        Trial::test("every_rule_is_documented", documentation),
+    ];
     trials.extend(cases.into_iter().map(|case| {
         Trial::test(case.name.clone(), move || Ok(case.run().map_err(|it| format!("{it:#}"))?))
     }));
@@ -64,4 +67,12 @@ fn coverage(cases: &[Case]) -> Result<(), Failed> {
         }
     }
     if gaps.is_empty() { Ok(()) } else { Err(gaps.join("\n").into()) }
+}
+
+fn documentation() -> Result<(), Failed> {
+    let page = include_str!("../../../../docs/passes.md");
+    match Rule::ALL.iter().find(|rule| !page.contains(&format!("`{rule}`"))) {
+        Some(rule) => Err(format!("docs/passes.md does not mention `{rule}`").into()),
+        None => Ok(()),
+    }
 }
