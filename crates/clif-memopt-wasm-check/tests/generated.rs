@@ -19,6 +19,19 @@ fn generated_modules_behave_the_same() {
 }
 
 #[test]
+fn generated_modules_pass_the_verifier_and_the_audit_on_both_targets() {
+    let cases = (0..100).filter_map(|seed| Some((seed, Case::from_seed(seed)?)));
+    for (seed, case) in cases {
+        for target in ["aarch64-unknown-linux-gnu", "x86_64-unknown-linux-gnu"] {
+            let mut config = case.settings.config();
+            Switch::default().apply(config.cranelift_debug_verifier(true).target(target).unwrap());
+            let compiled = wasmtime::Engine::new(&config).unwrap().precompile_module(&case.wasm);
+            compiled.unwrap_or_else(|error| panic!("seed {seed} for {target}: {error:?}"));
+        }
+    }
+}
+
+#[test]
 fn no_bytes_still_make_a_case() {
     let verdict = Case::from_bytes(&[]).unwrap().check(&Switch::default());
     assert_eq!(verdict.unwrap(), Verdict::Passed);

@@ -55,7 +55,8 @@ impl Compare {
                 let start = Instant::now();
                 let module = source.module(&side.engine)?;
                 side.compile_seconds.push(start.elapsed().as_secs_f64());
-                side.code_bytes.push(module.text().len() as f64);
+                // The text section as a whole is padded to a page.
+                side.code_bytes.push(module.functions().map(|function| function.len as f64).sum());
 
                 let stdin = match &stdin {
                     Some(stdin) => stdin,

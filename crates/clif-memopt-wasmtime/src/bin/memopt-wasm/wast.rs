@@ -37,6 +37,8 @@ impl Wast {
     fn run(&self, engine: &Engine, file: &Path) -> Result<()> {
         let budget = self.setup.budget();
         let mut context = WastContext::new(engine, Async::No, move |store| budget.grant(store));
+        // The spec says which modules are refused, but not in what words.
+        context.ignore_error_messages(true);
         // Several of Wasmtime's options rule shared memories out.
         let use_shared_memory = SharedMemory::new(engine, MemoryType::shared(1, 1)).is_ok();
         context.register_spectest(&SpectestConfig { use_shared_memory, suppress_prints: true })?;
