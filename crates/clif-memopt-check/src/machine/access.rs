@@ -99,7 +99,8 @@ impl Machine<'_> {
             (Ok(address), _) => address,
             (Err(Fault::Protection), Some(code)) => {
                 let is_torn = |at| self.memory.locate(&pointer.offset(at), 1, true).is_ok();
-                if self.world.native && is_store && (is_torn(0) || is_torn(len as i64 - 1)) {
+                self.may_tear = is_store && (is_torn(0) || is_torn(len as i64 - 1));
+                if self.may_tear && self.world.native && self.replay.is_none() {
                     return Err(Stop::undefined(
                         "hardware may complete part of a store that faults",
                     ));

@@ -98,6 +98,7 @@ struct Machine<'a> {
     has_implicit_accesses: bool,
     /// A tail call without a source location has been made.
     lost_srcloc: bool,
+    may_tear: bool,
     /// The objects that the world knows of, in the order in which it found them.
     escaped: Vec<ObjectId>,
     replay: Option<replay::Replay<'a>>,
@@ -129,6 +130,7 @@ impl<'a> Machine<'a> {
             volatile: Vec::new(),
             has_implicit_accesses: false,
             lost_srcloc: false,
+            may_tear: false,
             escaped: Vec::new(),
             replay,
         }
@@ -167,6 +169,7 @@ pub(crate) fn record(
         fuel_used: fuel - machine.fuel,
         memory: machine.memory,
         volatile: machine.volatile,
+        may_tear: machine.may_tear,
         counts: machine.counts.balances(),
         has_implicit_accesses: machine.has_implicit_accesses,
     })

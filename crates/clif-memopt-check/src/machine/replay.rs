@@ -299,6 +299,9 @@ impl<'a> Machine<'a> {
             let verb = if is_store { "stores to" } else { "loads" };
             return Some(format!("only the output {verb} the byte at {address:#x}"));
         }
+        if self.may_tear && !trace.may_tear {
+            return Some("only the output has a store that faults on part of its bytes".into());
+        }
         if !replay.scrutiny.before_cranelift {
             return None;
         }

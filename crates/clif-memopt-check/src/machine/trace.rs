@@ -130,6 +130,8 @@ pub(crate) struct Trace {
     /// It was still running when its fuel ran out.
     pub(crate) unfinished: bool,
     pub(super) fuel_used: u64,
+    /// It ends in a store that faults on only some of its bytes, so hardware may write the others.
+    pub(super) may_tear: bool,
     pub(crate) memory: Memory,
     pub(super) volatile: Vec<(VolatileAccess, super::Val)>,
     pub(super) counts: Vec<(u64, i64, u32)>,
