@@ -1,7 +1,7 @@
 //! Optimizes functions that call each other: callees first, and independent ones side by side.
 
 use crate::facts::SymbolRef;
-use crate::model::callees::symbol_of;
+use crate::model::call::symbol_of;
 use crate::optimizer::{Job, Outcome};
 use crate::{Map, Optimizer, Stats, Symbol};
 use alloc::vec;

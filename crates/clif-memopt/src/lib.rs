@@ -1,8 +1,38 @@
 //! Memory optimizations for Cranelift IR, run before Cranelift's own passes.
+//!
+//! They split stack slots into SSA values, forward and remove loads and stores, shorten copies
+//! and, if asked, inline. Wherever the input's behaviour is defined, the output has the same
+//! results, traps, calls and visible memory.
+//!
+//! With a `cranelift_module::Module`, wrap it in an `OptimizingModule`. Otherwise run an
+//! [`Optimizer`] on each function before compiling it:
+//!
+//! ```
+//! use clif_memopt::{Config, Optimizer};
+//! # use cranelift_codegen::settings;
+//! # let isa = cranelift_native::builder()?.finish(settings::Flags::new(settings::builder()))?;
+//!
+//! let text = "
+//!     function %identity(i64) -> i64 {
+//!         ss0 = explicit_slot 8
+//!     block0(v0: i64):
+//!         v1 = stack_addr.i64 ss0
+//!         store v0, v1
+//!         v2 = load.i64 v1
+//!         return v2
+//!     }";
+//! let mut func = cranelift_reader::parse_functions(text)?.remove(0);
+//!
+//! let mut optimizer = Optimizer::new(Config::default());
+//! optimizer.run(&mut func, &*isa)?;
+//! assert_eq!(func.fixed_stack_size(), 0);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! [`Config`] has the settings, and [`facts`] lets you say what the IR cannot.
 
 #![no_std]
 #![forbid(unsafe_code)]
-#![allow(dead_code)]
 
 extern crate alloc;
 #[cfg(feature = "std")]
@@ -40,6 +70,12 @@ pub use stats::Stats;
 
 /// A hash map without a random seed, so that runs repeat exactly.
 type Map<K, V> = hashbrown::HashMap<K, V, rustc_hash::FxBuildHasher>;
+
+/// Runs the manual's snippets as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+#[doc = include_str!("../../../docs/adopting.md")]
+struct Manual;
 
 // TUNE
 #[cfg(feature = "std")]

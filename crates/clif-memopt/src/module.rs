@@ -1,5 +1,7 @@
 //! A wrapper that optimizes each function on its way into a [`Module`].
 
+#![expect(clippy::result_large_err, reason = "`ModuleError` is the trait's own error")]
+
 use crate::optimizer::Job;
 use crate::{Config, Definition, Optimizer, Stats, Symbol};
 use alloc::string::String;

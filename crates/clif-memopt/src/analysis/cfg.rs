@@ -11,6 +11,8 @@ use cranelift_entity::EntityRef;
 /// A reachable block's position in reverse postorder. Only a cycle leads to a lower number.
 pub(crate) type Node = usize;
 
+/// How many of a block's parameters [`Edge::arg`] reaches quickly.
+pub(crate) const NEAR_PARAMS: usize = 16;
 const UNREACHED: u32 = u32::MAX;
 
 /// One way into a block.
@@ -212,6 +214,14 @@ impl Cfg {
     /// The edges into a node, ordered by their source.
     pub(crate) fn predecessors(&self, node: Node) -> &[Edge] {
         &self.predecessors[span(self.nodes[node].predecessors)]
+    }
+
+    /// The arguments of all the edges into a node, one edge after another. Cranelift can reach an
+    /// argument only by way of those before it, so this serves blocks with many parameters.
+    pub(crate) fn arguments(&self, dfg: &DataFlowGraph, node: Node) -> Vec<Option<Value>> {
+        let all =
+            self.predecessors(node).iter().flat_map(|edge| edge.call(dfg).args(&dfg.value_lists));
+        all.map(|it| it.as_value().map(|it| dfg.resolve_aliases(it))).collect()
     }
 
     /// Whether an edge leads back to this node.

@@ -4,7 +4,7 @@
 //! same from one round to the next. We err towards polls: only a counter that steps, or a pointer
 //! that follows a link, on every path round the innermost loop counts as change.
 
-use super::cfg::{Cfg, Node};
+use super::cfg::{Cfg, NEAR_PARAMS, Node};
 use super::loops::Loops;
 use super::reset;
 use super::scan::{Kind, Scan};
@@ -91,6 +91,12 @@ impl Polls {
         self.floors[value.index()] = floor;
         match func.dfg.value_def(value) {
             ValueDef::Result(inst, _) => self.pending.extend(func.dfg.inst_args(inst)),
+            // Taking all of a long list for polls is quicker than finding each one's inputs.
+            ValueDef::Param(block, NEAR_PARAMS..) => {
+                let others = func.dfg.block_params(block).iter().map(|it| it.index());
+                others.for_each(|it| self.floors[it] = self.floors[it].max(floor));
+                self.pending.extend(cfg.arguments(&func.dfg, node).into_iter().flatten());
+            }
             ValueDef::Param(_, index) => {
                 let edges = cfg.predecessors(node).iter();
                 self.pending.extend(edges.filter_map(|edge| edge.arg(&func.dfg, index)));

@@ -78,7 +78,7 @@ impl Pressure {
         let mut size = 0;
         for node in header..=loops.last(header) {
             size += 1;
-            if size > crate::tune("bigloop", LARGEST_LOOP) {
+            if size > LARGEST_LOOP {
                 return [0; 2];
             } else if loops.is_cold(node) || !loops.contains(header, node) {
                 continue;
@@ -111,9 +111,7 @@ impl Pressure {
             }
         }
         [0, 1].map(|it| {
-            available[it].saturating_sub(
-                invariants[it] + own[it] + inner[it] + crate::tune("temps", TEMPORARIES),
-            )
+            available[it].saturating_sub(invariants[it] + own[it] + inner[it] + TEMPORARIES)
         })
     }
 }

@@ -3,7 +3,10 @@
 
 pub(crate) mod access;
 pub(crate) mod bytes;
+pub(crate) mod call;
 pub(crate) mod callees;
 pub(crate) mod constant;
 pub(crate) mod effect;
+pub(crate) mod fit;
+pub(crate) mod program;
 pub(crate) mod target;

@@ -9,10 +9,10 @@
 //! trap, or that is volatile, has an effect.
 
 use crate::Map;
-use crate::analysis::cfg::{Cfg, Node};
+use crate::analysis::cfg::{Cfg, NEAR_PARAMS, Node};
 use crate::analysis::reset;
 use crate::analysis::scan::{ObjectData, ObjectKind, Scan};
-use crate::model::callees::handler_contexts;
+use crate::model::call::handler_contexts;
 use crate::model::effect::{Effect, is_removable};
 use crate::rewrite::edges::{Fate, prune_params};
 use crate::rewrite::values::remove;
@@ -41,10 +41,11 @@ impl Scratch {
     #[inline]
     fn mark(&mut self, dfg: &DataFlowGraph, value: Value) {
         if !self.is_used[value.index()] {
+            let real = dfg.resolve_aliases(value);
+            if !core::mem::replace(&mut self.is_used[real.index()], true) {
+                self.pending.push(real);
+            }
             self.is_used[value.index()] = true;
-            let value = dfg.resolve_aliases(value);
-            self.is_used[value.index()] = true;
-            self.pending.push(value);
         }
     }
 
@@ -160,19 +161,14 @@ fn mark_used(unit: &mut Unit, scratch: &mut Scratch) {
 }
 
 fn mark_arguments(scratch: &mut Scratch, dfg: &DataFlowGraph, cfg: &Cfg, node: Node, param: usize) {
-    const NEAR: usize = 16;
     let edges = cfg.predecessors(node);
-    if param < NEAR {
+    if param < NEAR_PARAMS {
         return edges
             .iter()
             .filter_map(|it| it.arg(dfg, param))
             .for_each(|it| scratch.mark(dfg, it));
     }
-    // Cranelift can reach an edge's argument only by way of all before it.
-    let arguments = scratch.arguments.remove(&node).unwrap_or_else(|| {
-        let all = edges.iter().flat_map(|edge| edge.call(dfg).args(&dfg.value_lists));
-        all.map(|it| it.as_value()).collect()
-    });
+    let arguments = scratch.arguments.remove(&node).unwrap_or_else(|| cfg.arguments(dfg, node));
     let own = arguments.iter().skip(param).step_by(dfg.num_block_params(cfg.block(node)));
     own.flatten().for_each(|&it| scratch.mark(dfg, it));
     scratch.arguments.insert(node, arguments);

@@ -13,7 +13,7 @@
 //! overlap, all loads come before all stores. The new accesses have no region, so a copy stays a
 //! call if a store with a region may write its source.
 
-use crate::analysis::scan::Kind;
+use crate::analysis::scan::{Kind, UNKNOWN_SIZE};
 use crate::model::bytes::{Bytes, Part, WIDEST, carrier};
 use crate::remark::Obstacle;
 use crate::rewrite::assemble::assemble;
@@ -48,7 +48,7 @@ pub(crate) fn run(unit: &mut Unit) {
             _ => continue,
         };
         if op.size > limit {
-            let is_constant = op.size != crate::analysis::scan::UNKNOWN_SIZE;
+            let is_constant = op.size != UNKNOWN_SIZE;
             unit.gate.blocked(
                 op.inst,
                 if is_constant { Obstacle::TooLarge } else { Obstacle::VariableOffset },

@@ -1,6 +1,6 @@
 //! Says why each slot, load, store and copy that is still there was left.
 
-use crate::analysis::scan::{Kind, ObjectData, Op};
+use crate::analysis::scan::{Kind, ObjectData, Op, UNKNOWN_SIZE};
 use crate::model::access::Access;
 use crate::remark::{Obstacle, RemarkKind};
 use crate::unit::Unit;
@@ -51,7 +51,7 @@ pub(crate) fn run(unit: &mut Unit) {
 fn keeps_in_memory(op: &Op) -> Option<Obstacle> {
     match op.kind {
         Kind::Read | Kind::Write if op.value.is_none() => Some(Obstacle::UsedByCallee),
-        _ if op.origin.offset().is_none() || op.size == crate::analysis::scan::UNKNOWN_SIZE => {
+        _ if op.origin.offset().is_none() || op.size == UNKNOWN_SIZE => {
             Some(Obstacle::VariableOffset)
         }
         _ => None,

@@ -1,8 +1,9 @@
 //! New calls: which functions a pass may call, and importing them.
 
 use crate::facts::{Role, Symbol, SymbolRef};
-use crate::model::callees::{Callees, symbol_of};
-use cranelift_codegen::ir::types::{I32, I64};
+use crate::model::call::symbol_of;
+use crate::model::callees::Callees;
+use cranelift_codegen::ir::types::{I32, I64, INVALID};
 use cranelift_codegen::ir::{
     AbiParam, ExtFuncData, ExternalName, FuncRef, Function, Inst, InstructionData, LibCall, Opcode,
     Signature, Type, Value, ValueList,
@@ -110,10 +111,6 @@ impl Helper {
         func.dfg.insts[call] = InstructionData::Call { opcode: Opcode::Call, args, func_ref };
         let result = func.dfg.inst_results(call).first().copied();
         func.dfg.clear_results(call);
-        func.dfg.make_inst_results_reusing(
-            call,
-            cranelift_codegen::ir::types::INVALID,
-            result.into_iter().map(Some),
-        );
+        func.dfg.make_inst_results_reusing(call, INVALID, result.into_iter().map(Some));
     }
 }

@@ -4,7 +4,7 @@ use super::assemble::assemble;
 use super::values::{addressing, before, offset_by, replace};
 use crate::model::access::Flags;
 use crate::model::bytes::{Bytes, Part, Parts, WIDEST, carrier, clip};
-use crate::model::callees::Call;
+use crate::model::call::Call;
 use crate::model::constant::mask;
 use cranelift_codegen::cursor::FuncCursor;
 use cranelift_codegen::ir::types::I64;

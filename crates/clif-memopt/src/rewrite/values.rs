@@ -10,6 +10,7 @@ use cranelift_codegen::ir::{
     Function, Inst, InstBuilder, InstructionData, Opcode, SourceLoc, Value, ValueDef,
     ValueLabelAssignments,
 };
+use smallvec::SmallVec;
 
 /// A cursor that inserts before `inst`, with its source location.
 pub(crate) fn before(func: &mut Function, inst: Inst) -> FuncCursor<'_> {
@@ -124,7 +125,7 @@ pub(crate) fn can_recompute(
     value: Value,
     is_available: &impl Fn(&Function, Value) -> bool,
 ) -> bool {
-    let mut pending = smallvec::SmallVec::<[Value; 8]>::from_slice(&[value]);
+    let mut pending = SmallVec::<[Value; 8]>::from_slice(&[value]);
     let mut repeated = 0;
     while let Some(value) = pending.pop() {
         if !is_available(func, value) {
@@ -148,7 +149,7 @@ pub(crate) fn recompute(
         return value;
     }
     let inst = repeatable(at.func, value).expect("checked by `can_recompute`");
-    let mut args = smallvec::SmallVec::<[Value; 3]>::from_slice(at.func.dfg.inst_args(inst));
+    let mut args = SmallVec::<[Value; 3]>::from_slice(at.func.dfg.inst_args(inst));
     for arg in &mut args {
         *arg = recompute(at, *arg, is_available);
     }

@@ -3,10 +3,11 @@
 use super::walk::Walk;
 use super::{Kind, ObjectData, ObjectKind, Op, Origin, UNKNOWN_SIZE, foreign_region};
 use crate::facts::{Access, Borrow, Extent, FunctionFacts, Memory, Role};
-use crate::model::callees::{Call, CallTarget, handler_contexts, is_observed};
+use crate::model::call::{Call, CallTarget, handler_contexts, is_observed};
 use crate::model::constant::constant;
 use crate::remark::Obstacle;
 use cranelift_codegen::ir::{ArgumentPurpose, Value};
+use smallvec::SmallVec;
 
 impl Walk<'_> {
     pub(super) fn call(&mut self) {
@@ -131,7 +132,7 @@ impl Walk<'_> {
         self.scan.census.calls += 1;
         let returned = facts.and_then(|it| it.returns_param);
         let ends_block = self.func.dfg.insts[self.inst].opcode().is_terminator();
-        let mut written = smallvec::SmallVec::<[(usize, u32, Option<u32>); 4]>::new();
+        let mut written = SmallVec::<[(usize, u32, Option<u32>); 4]>::new();
         for (index, (&arg, abi)) in call.args.iter().zip(&call.signature.params).enumerate() {
             let origin = self.operand(arg).1;
             let param = facts.and_then(|it| it.params.get(&index)).copied().unwrap_or_default();

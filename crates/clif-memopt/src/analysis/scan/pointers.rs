@@ -3,13 +3,14 @@
 
 use super::walk::Walk;
 use super::{Arrivals, ObjectData, ObjectKind, Origin, Scan};
-use crate::analysis::cfg::destinations;
+use crate::analysis::cfg::{NEAR_PARAMS, destinations};
 use crate::model::constant::{constant, definition, literal};
 use crate::remark::Obstacle;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{DataFlowGraph, InstructionData, Opcode, StackSlot, Value};
 use cranelift_entity::EntityRef;
+use smallvec::SmallVec;
 
 /// Whether adding `sign * by` to a pointer may subtract another that we have lost track of. That
 /// would leave a distance, which can index something else altogether.
@@ -170,13 +171,18 @@ impl Walk<'_> {
     /// Gives the current block's parameters their origins, from the forward edges.
     pub(super) fn settle_params(&mut self) {
         let (dfg, node) = (&self.func.dfg, self.node);
-        for (index, &param) in dfg.block_params(self.cfg.block(node)).iter().enumerate() {
+        let (params, mut arguments) = (dfg.block_params(self.cfg.block(node)), None);
+        for (index, &param) in params.iter().enumerate() {
             let data = self.scan.values[param.index()];
             let mut origin = data.origin;
             if data.arrivals == Arrivals::Different {
                 let edges = self.cfg.predecessors(node).iter().filter(|edge| edge.from() < node);
-                let args = edges.map(|edge| edge.arg(dfg, index));
-                let inputs: smallvec::SmallVec<[Origin; 4]> = args
+                let args = edges.enumerate().map(|(which, edge)| match index {
+                    ..NEAR_PARAMS => edge.arg(dfg, index),
+                    _ => arguments.get_or_insert_with(|| self.cfg.arguments(dfg, node))
+                        [which * params.len() + index],
+                });
+                let inputs: SmallVec<[Origin; 4]> = args
                     .map(|arg| arg.map(|it| self.scan.origin(it)).unwrap_or_default())
                     .collect();
                 self.inst = self.cfg.predecessors(node)[0].branch;

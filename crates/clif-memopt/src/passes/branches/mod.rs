@@ -12,8 +12,10 @@
 //! Every execution runs the same instructions with the same values as before, apart from
 //! branches whose outcome follows from constants and from the branches taken on the way there.
 
+mod copy;
 mod knowledge;
 mod params;
+mod rotate;
 mod shape;
 mod thread;
 
@@ -33,7 +35,7 @@ const ROUNDS: usize = 2;
 #[derive(Default)]
 pub(crate) struct Scratch {
     knowledge: Knowledge,
-    threader: thread::Scratch,
+    copies: copy::Scratch,
 }
 
 pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
@@ -50,9 +52,7 @@ pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
             params::remove_trivial(unit);
             scratch.knowledge.survey(unit);
         }
-        if round == crate::tune("rounds", ROUNDS as u32) as usize
-            || !thread::run(unit, &mut scratch.knowledge, &mut scratch.threader)
-        {
+        if round == ROUNDS || !thread::run(unit, &mut scratch.knowledge, &mut scratch.copies) {
             break;
         }
     }
@@ -62,10 +62,8 @@ pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
     }
 }
 
-/// Repeats each loop's first test before the loop, so that the body becomes the header. What the
-/// body loads is then sure to be loaded once the loop is entered, and can be loaded before it.
 pub(crate) fn rotate_loops(unit: &mut Unit, scratch: &mut Scratch) {
-    if thread::rotate(unit, &mut scratch.threader) {
+    if rotate::run(unit, &mut scratch.copies) {
         params::remove_trivial(unit);
         fold(unit, &mut scratch.knowledge);
         straighten(unit);

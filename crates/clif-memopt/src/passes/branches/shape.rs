@@ -11,7 +11,7 @@ use crate::rewrite::edges::new_block;
 use crate::rewrite::values::before;
 use crate::rule::Rule;
 use crate::unit::Unit;
-use cranelift_codegen::cursor::Cursor;
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use cranelift_codegen::ir::{
     BlockArg, BlockCall, Function, Inst, InstBuilder, InstructionData, Opcode, Value,
@@ -41,10 +41,8 @@ pub(crate) fn run(unit: &mut Unit) {
             swap_arms(unit.func, branch);
         }
     }
-    if crate::tune("cold", 1) == 1 {
-        for node in
-            unit.cfg.nodes().skip(1).filter(|&it| unit.loops.is_cold(it) && !unit.loops.is_cold(0))
-        {
+    if unit.gate.rewrites != 0 && !unit.loops.is_cold(0) {
+        for node in unit.cfg.nodes().filter(|&it| unit.loops.is_cold(it)) {
             unit.func.layout.set_cold(unit.cfg.block(node));
         }
     }
@@ -58,10 +56,9 @@ fn should_swap(unit: &Unit, node: Node) -> bool {
     let rank = |index| {
         let target = unit.cfg.successor(node, index);
         let stays = unit.loops.innermost(node).is_some_and(|it| unit.loops.contains(it, target));
-        (stays, crate::tune("swapcold", 1) == 1 && !unit.loops.is_cold(target))
+        (stays, !unit.loops.is_cold(target))
     };
-    let (first, second) = (rank(0), rank(1));
-    first > second || (first == second && crate::tune("swapall", 0) == 1)
+    rank(0) > rank(1)
 }
 
 fn swap_arms(func: &mut Function, branch: Inst) {
@@ -94,7 +91,7 @@ fn unroll_table(unit: &mut Unit, branch: Inst) {
             runs.push((case, run.len() as i64, run[0]));
         }
         case += run.len() as i64;
-        if runs.len() > crate::tune("tests", MOST_TESTS as u32) as usize {
+        if runs.len() > MOST_TESTS {
             return;
         }
     }
@@ -121,12 +118,7 @@ fn unroll_table(unit: &mut Unit, branch: Inst) {
     at.at_bottom(block).ins().jump(target, &args);
 }
 
-fn is_among(
-    at: &mut cranelift_codegen::cursor::FuncCursor,
-    index: Value,
-    first: i64,
-    count: i64,
-) -> Value {
+fn is_among(at: &mut FuncCursor, index: Value, first: i64, count: i64) -> Value {
     if count == 1 {
         return at.ins().icmp_imm_u(IntCC::Equal, index, first);
     }

@@ -9,7 +9,7 @@
 use crate::analysis::scan::Kind;
 use crate::facts::Role;
 use crate::model::bytes::Bytes;
-use crate::model::callees::Call;
+use crate::model::call::Call;
 use crate::model::constant::constant;
 use crate::rewrite::assemble::resize;
 use crate::rewrite::transfer::Transfer;

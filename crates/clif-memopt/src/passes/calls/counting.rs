@@ -8,10 +8,11 @@
 //! autorelease, or the store and release that replace a cell's contents, the runtime has one
 //! helper that does the same. The fused call stands where the last one did, with its stack map.
 
+use crate::analysis::address::Base;
 use crate::analysis::scan::Kind;
 use crate::facts::{RefCounting, Symbol};
 use crate::model::access::{Access, Flags};
-use crate::model::callees::Call;
+use crate::model::call::Call;
 use crate::model::constant::constant;
 use crate::rewrite::imports::{Helper, signature};
 use crate::rewrite::values::{before, offset_by, remove, replace};
@@ -19,6 +20,7 @@ use crate::rule::Rule;
 use crate::unit::Unit;
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{Inst, Opcode, Signature, Value};
+use smallvec::SmallVec;
 
 /// How many ops a retain may be delayed past.
 const REACH: usize = 64;
@@ -88,10 +90,8 @@ fn can_pass(unit: &mut Unit, runtime: &RefCounting, at: usize) -> bool {
 
 /// The first op that a retain cannot pass, if every path from it comes to the same one.
 fn next_stop(unit: &mut Unit, runtime: &RefCounting, retain: usize) -> Option<usize> {
-    let mut points = smallvec::SmallVec::<[(usize, usize); 8]>::from_slice(&[(
-        unit.scan.ops[retain].node(),
-        retain + 1,
-    )]);
+    let mut points =
+        SmallVec::<[(usize, usize); 8]>::from_slice(&[(unit.scan.ops[retain].node(), retain + 1)]);
     let (mut stop, mut steps) = (None, 0);
     while let Some((node, start)) = points.pop() {
         let ops = start..unit.scan.ops_in(node).end;
@@ -164,7 +164,7 @@ fn store_strong(
         && (block.start..store).contains(&load)
         && store - load <= REACH
         && scan.places[load].is_same_range(&cell)
-        && cell.guard == crate::analysis::address::Base::ZERO
+        && cell.guard == Base::ZERO
         && !scan.is_private(&cell)
         && !unit.func.dfg.has_results(last)
         && (load + 1..store).all(|at| !scan.may_write(at, &cell) || is_retain(unit, runtime, at));

@@ -12,12 +12,12 @@ mod results;
 pub(crate) use results::reuse as reuse_results;
 
 use crate::analysis::scan::Kind;
-use crate::model::callees::{Call, CallTarget};
+use crate::model::call::{Call, CallTarget};
 use crate::model::constant::definition;
 use crate::rewrite::values::remove;
 use crate::rule::Rule;
 use crate::unit::Unit;
-use cranelift_codegen::ir::{InstructionData, Opcode};
+use cranelift_codegen::ir::{ExceptionTableData, InstructionData, Opcode};
 
 pub(crate) fn run(unit: &mut Unit) {
     let rewrites = unit.gate.rewrites;
@@ -80,7 +80,7 @@ fn make_direct(unit: &mut Unit, at: usize) {
         InstructionData::TryCallIndirect { mut args, exception, .. } => {
             args.remove(0, &mut dfg.value_lists);
             let table = &dfg.exception_tables[exception];
-            let table = cranelift_codegen::ir::ExceptionTableData::new(
+            let table = ExceptionTableData::new(
                 dfg.ext_funcs[func_ref].signature,
                 *table.normal_return(),
                 table.items(),

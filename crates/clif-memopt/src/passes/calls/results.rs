@@ -9,7 +9,7 @@ use crate::Map;
 use crate::analysis::cfg::Node;
 use crate::analysis::scan::Kind;
 use crate::facts::Role;
-use crate::model::callees::Call;
+use crate::model::call::Call;
 use crate::model::constant::definition;
 use crate::rule::Rule;
 use crate::unit::Unit;

@@ -11,7 +11,7 @@ use crate::analysis::alias::Place;
 use crate::analysis::scan::Kind;
 use crate::facts::Role;
 use crate::model::access::Access;
-use crate::model::callees::Call;
+use crate::model::call::Call;
 use crate::rewrite::assemble::resize;
 use crate::rewrite::slots::{can_redirect, redirect};
 use crate::rewrite::transfer::Transfer;

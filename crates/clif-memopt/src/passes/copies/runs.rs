@@ -2,6 +2,7 @@
 
 use super::Copy;
 use crate::analysis::accessible::Use;
+use crate::analysis::address::Base;
 use crate::analysis::scan::{Kind, Op};
 use crate::unit::Unit;
 use alloc::vec::Vec;
@@ -70,10 +71,7 @@ fn run_from(unit: &Unit, first: usize) -> Option<Copy> {
             _ => break,
         }
     }
-    let is_unguarded = |it: &Copy| {
-        scan.places[it.ops.clone()]
-            .iter()
-            .all(|it| it.guard == crate::analysis::address::Base::ZERO)
-    };
+    let is_unguarded =
+        |it: &Copy| scan.places[it.ops.clone()].iter().all(|it| it.guard == Base::ZERO);
     copy.filter(|it| (scan.is_in_slot(&it.from) || scan.is_in_slot(&it.to)) && is_unguarded(it))
 }

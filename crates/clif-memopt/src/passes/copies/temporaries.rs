@@ -228,11 +228,12 @@ fn build_in_place(unit: &mut Unit, copy: &Copy, source: &End) -> bool {
         && scan.is_accessible((unit.cfg, unit.dominators), scan.point(first), &copy.to, Use::Write);
     let is_unseen = |unit: &mut Unit, at: usize| {
         let scan = &*unit.scan;
-        !scan.ops[at].is_volatile
-            && !scan.ops[at].is_redirected
-            && !scan.may_read(at, &copy.to)
-            && !scan.may_write(at, &copy.to)
-            && !(scan.is_visible_on_leaving(at, &copy.to) && unit.may_leave(at))
+        let op = &scan.ops[at];
+        let touches = op.is_volatile
+            || op.is_redirected
+            || scan.may_read(at, &copy.to)
+            || scan.may_write(at, &copy.to);
+        !(touches || (scan.is_visible_on_leaving(at, &copy.to) && unit.may_leave(at)))
     };
     // A handler in this function could read the destination, but a `try_call` ends its block.
     if !is_possible

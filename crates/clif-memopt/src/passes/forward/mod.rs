@@ -19,6 +19,7 @@
 //! or visible effect on the way.
 
 mod region;
+mod reloads;
 mod values;
 
 use crate::Map;

@@ -4,10 +4,12 @@ use crate::analysis::accessible::byte_mask;
 use crate::analysis::cfg::Node;
 use crate::analysis::reset;
 use crate::analysis::scan::{Kind, ObjectData, Scan};
+use crate::remark::Obstacle;
 use crate::unit::Unit;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::StackSlot;
 use cranelift_entity::EntityRef;
+use smallvec::SmallVec;
 
 /// The most nodes that are looked at one by one for a slot.
 const MOST_NODES: usize = 256;
@@ -22,7 +24,7 @@ struct Life {
     written: u64,
     is_tagged: bool,
     /// Where the lives of an inlined slot begin.
-    births: smallvec::SmallVec<[usize; 1]>,
+    births: SmallVec<[usize; 1]>,
 }
 
 #[derive(Default)]
@@ -51,7 +53,7 @@ impl Lives {
                 || (has_regions && !data.is_private());
             if data.is_named
                 && !is_barred
-                && !matches!(data.escape, Some((crate::remark::Obstacle::OutOfRange, _)))
+                && !matches!(data.escape, Some((Obstacle::OutOfRange, _)))
             {
                 let span = self.span(unit, slot, &data);
                 self.spans.extend(span.map(|(start, end)| (start as u32, end as u32, slot)));

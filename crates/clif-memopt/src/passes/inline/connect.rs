@@ -3,7 +3,8 @@
 use super::by_value_size;
 use crate::analysis::scan::Marker;
 use crate::model::bytes::{WIDEST, carrier};
-use crate::model::callees::{Body, Call};
+use crate::model::call::Call;
+use crate::model::program::Body;
 use crate::rewrite::edges::new_block;
 use crate::rewrite::splice::{Counterparts, Splice};
 use crate::rewrite::transfer::Memory;
@@ -13,8 +14,8 @@ use alloc::vec::Vec;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::types::{I64, INVALID};
 use cranelift_codegen::ir::{
-    Block, BlockArg, BlockCall, ExceptionTable, Function, Inst, InstBuilder, InstructionData,
-    Opcode, StackSlot, StackSlotData, StackSlotKind, Value,
+    Block, BlockArg, BlockCall, ExceptionTable, ExceptionTableData, Function, Inst, InstBuilder,
+    InstructionData, Opcode, StackSlot, StackSlotData, StackSlotKind, Value,
 };
 use smallvec::SmallVec;
 
@@ -163,7 +164,7 @@ fn add_handlers(func: &mut Function, call: Inst, handlers: ExceptionTable) {
     let mut table = dfg.exception_tables[handlers].deep_clone(&mut dfg.value_lists);
     let returned = (0..results.len() as u32).map(BlockArg::TryCallRet);
     let normal = BlockCall::new(rest, returned, &mut dfg.value_lists);
-    table = cranelift_codegen::ir::ExceptionTableData::new(signature, normal, table.items());
+    table = ExceptionTableData::new(signature, normal, table.items());
     let exception = dfg.exception_tables.push(table);
     dfg.insts[call] = match dfg.insts[call] {
         InstructionData::Call { args, func_ref, .. } => {

@@ -2,8 +2,9 @@
 
 use crate::analysis::cfg::Node;
 use crate::analysis::scan::ObjectKind;
-use crate::model::callees::{Body, Call};
+use crate::model::call::Call;
 use crate::model::constant::{constant, definition};
+use crate::model::program::Body;
 use crate::unit::Unit;
 use cranelift_codegen::ir::{InstructionData, Opcode};
 
@@ -25,11 +26,10 @@ pub(super) fn of_instruction(opcode: Opcode, operands: usize) -> u32 {
 /// How much larger than what it saves a body may be, at a call that runs this often.
 fn tolerance(frequency: f32) -> u32 {
     match frequency {
-        ..0.02 => 0,
-        ..0.2 => crate::tune("t0", 25),
-        ..1.5 => crate::tune("t1", 70),
-        ..12.0 => crate::tune("t2", 250),
-        _ => crate::tune("t3", 400),
+        ..0.2 => 0,
+        ..1.5 => 18,
+        ..12.0 => 80,
+        _ => 140,
     }
 }
 
@@ -44,22 +44,15 @@ pub(super) fn worth(unit: &Unit, node: Node, call: &Call, body: &Body) -> Option
         let object = unit.scan.origin(dfg.resolve_aliases(arg)).object();
         let is_function = matches!(definition(dfg, arg), Some(InstructionData::FuncAddr { .. }));
         if object.is_some_and(|it| matches!(unit.scan.objects[it].kind, ObjectKind::Slot(_))) {
-            saved += savings.if_slot * crate::tune("sl", 1);
+            saved += savings.if_slot;
         } else if is_function || constant(dfg, arg).is_some() {
             saved += savings.if_constant;
         }
     }
     let frequency = if unit.loops.is_cold(node) { 0.0 } else { unit.loops.frequency(node) };
+    // A body that loops spreads the cost of its call over many rounds.
+    let tolerated = tolerance(frequency) / if body.has_loop { 3 } else { 1 };
     // Where the call hardly runs, only a smaller caller is a gain.
-    let limit = if frequency < 0.02 {
-        CALL + call.args.len() as u32
-    } else {
-        saved
-            + if body.has_loop {
-                tolerance(frequency) / crate::tune("lp", 1)
-            } else {
-                tolerance(frequency)
-            }
-    };
+    let limit = if frequency < 0.02 { CALL + call.args.len() as u32 } else { saved + tolerated };
     (body.cost <= limit).then(|| (frequency + 0.02) * saved as f32 / (body.cost + 1) as f32)
 }

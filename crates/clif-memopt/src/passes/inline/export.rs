@@ -4,8 +4,9 @@ use super::Scratch;
 use super::cost::{LARGEST_BODY, of_instruction};
 use crate::analysis::scan::{Kind, ObjectKind};
 use crate::facts::Inline;
-use crate::model::callees::{Body, Call, CallTarget, Savings};
+use crate::model::call::{Call, CallTarget};
 use crate::model::constant::{Assumption, constant_given};
+use crate::model::program::{Body, Savings};
 use crate::rewrite::splice::Splice;
 use crate::unit::Unit;
 use alloc::vec;
@@ -15,8 +16,11 @@ use cranelift_codegen::isa::CallConv;
 
 /// The largest body that the embedder can force.
 const LARGEST_FORCED: u32 = 20_000;
-/// What it is worth that a slot no longer escapes, beyond its accesses in the callee.
-const PROMOTION: u32 = 12;
+/// What it is worth that a slot no longer escapes, and that an access to a slot is then promoted,
+/// with its counterpart in the caller, or only forwarded.
+const PROMOTION: u32 = 36;
+const PROMOTED_ACCESS: u32 = 6;
+const FORWARDED_ACCESS: u32 = 3;
 
 /// The function as a body to inline, if it is fit to be one.
 pub(crate) fn body(unit: &mut Unit, scratch: &mut Scratch) -> Option<Body> {
@@ -87,8 +91,11 @@ fn savings(unit: &Unit, cost: u32) -> Vec<Savings> {
         if let Some((ObjectKind::Param { index, .. }, data)) = data.map(|it| (it.kind, it)) {
             let is_promotable = data.escape.is_none() && !data.is_indexed;
             let is_first = savings[index].if_slot == 0;
-            savings[index].if_slot +=
-                if is_promotable { 2 + PROMOTION * u32::from(is_first) } else { 1 };
+            savings[index].if_slot += if is_promotable {
+                PROMOTED_ACCESS + PROMOTION * u32::from(is_first)
+            } else {
+                FORWARDED_ACCESS
+            };
         }
         let target = matches!(op.kind, Kind::Opaque).then(|| Call::decode(func, op.inst)).flatten();
         if let Some(CallTarget::Indirect(target)) = target.map(|it| it.target)

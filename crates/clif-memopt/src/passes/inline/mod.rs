@@ -16,15 +16,16 @@ pub(crate) use export::body;
 
 use crate::analysis::scan::Kind;
 use crate::model::access::Flags;
-use crate::model::callees::{Body, Call};
+use crate::model::call::Call;
+use crate::model::program::Body;
 use crate::rewrite::splice::Counterparts;
 use crate::rule::Rule;
 use crate::unit::Unit;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{ArgumentPurpose, Function, Inst};
 
-/// A function may grow by this many units of cost, plus this many times its size.
-const GROWTH: (u64, u64) = (1500, 3);
+/// A function may grow by this many units of cost, plus one for each of its instructions.
+const GROWTH: u64 = 1200;
 /// Its slots may grow by this many bytes, plus three times their size. Recursion multiplies frames.
 const FRAME_GROWTH: u64 = 2048;
 const RECURSIVE_FRAME_GROWTH: u64 = 192;
@@ -46,13 +47,7 @@ impl Allowance {
         let size = u64::from(unit.scan.census.instructions);
         let slots: u64 = unit.func.sized_stack_slots.values().map(|it| u64::from(it.size)).sum();
         let constant = if unit.may_recurse() { RECURSIVE_FRAME_GROWTH } else { FRAME_GROWTH };
-        Self {
-            code: (u64::from(crate::tune("g0", 1500))
-                + u64::from(crate::tune("g1", 30)) * size / 10)
-                .min(module_share),
-            frame: constant + 3 * slots,
-            spent: 0,
-        }
+        Self { code: (GROWTH + size).min(module_share), frame: constant + 3 * slots, spent: 0 }
     }
 }
 

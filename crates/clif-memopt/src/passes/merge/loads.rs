@@ -4,11 +4,12 @@ use super::origins::{Byte, trace};
 use super::wide::Wide;
 use crate::analysis::cfg::Node;
 use crate::analysis::scan::Kind;
+use crate::model::constant::definition;
 use crate::rewrite::assemble::resize;
 use crate::rewrite::values::{before, replace};
 use crate::rule::Rule;
 use crate::unit::Unit;
-use cranelift_codegen::ir::{Inst, InstBuilder, InstructionData, Opcode};
+use cranelift_codegen::ir::{Inst, InstBuilder, InstructionData, Opcode, Value};
 
 pub(super) fn run(unit: &mut Unit, node: Node) {
     if !has_neighbouring_loads(unit, node) {
@@ -46,10 +47,9 @@ fn has_neighbouring_loads(unit: &Unit, node: Node) -> bool {
 }
 
 /// A cheap test that spares most sums a trace.
-fn is_ingredient(unit: &Unit, value: cranelift_codegen::ir::Value) -> bool {
+fn is_ingredient(unit: &Unit, value: Value) -> bool {
     use Opcode::*;
-    let opcode =
-        crate::model::constant::definition(&unit.func.dfg, value).map(InstructionData::opcode);
+    let opcode = definition(&unit.func.dfg, value).map(InstructionData::opcode);
     matches!(opcode, Some(Ishl | Uextend | Bor | Bxor | Iadd | Band | Uload8 | Uload16 | Uload32))
 }
 

@@ -2,6 +2,7 @@
 
 use super::origins::{Word, trace};
 use super::wide::Wide;
+use crate::analysis::address::Base;
 use crate::analysis::alias::Place;
 use crate::analysis::cfg::Node;
 use crate::analysis::scan::Kind;
@@ -270,7 +271,7 @@ fn call_memset(
         .iter()
         .all(|it| part(it.0) == Part::whole(part(it.0).len, Bytes::Constant([byte; 16])));
     let at = stores[stores.len() - 1].0;
-    let is_bare = unit.scan.places[at].guard == crate::analysis::address::Base::ZERO;
+    let is_bare = unit.scan.places[at].guard == Base::ZERO;
     let (memset, inst) =
         ((is_fill && is_bare).then(|| unit.helper(Role::Memset))??, unit.scan.ops[at].inst);
     unit.allow(Rule::FillForStores, inst).then_some(())?;

@@ -4,6 +4,7 @@ use super::origins::Byte;
 use crate::analysis::scan::Kind;
 use crate::model::access::Access;
 use crate::model::bytes::{Bytes, Part, WIDEST, carrier};
+use crate::model::constant::mask;
 use crate::rewrite::assemble::assemble;
 use crate::rewrite::values::{addressing, before};
 use crate::unit::Unit;
@@ -144,8 +145,7 @@ impl Wide {
         };
         if self.is_masked() {
             // Setting bits and flipping them each take one instruction, but not both at once.
-            let (all, keep, flip) =
-                (crate::model::constant::mask(ty), self.keep as u64, self.flip as u64);
+            let (all, keep, flip) = (mask(ty), self.keep as u64, self.flip as u64);
             let set = flip & !keep;
             if keep | set != all {
                 value = at.ins().band_imm_u(value, (keep | set) as i64);

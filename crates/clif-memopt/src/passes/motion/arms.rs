@@ -27,6 +27,7 @@ use alloc::vec;
 use alloc::vec::Vec;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{Block, BlockArg, InstBuilder};
+use smallvec::SmallVec;
 
 /// How many ops at the end or start of an arm are looked at.
 const DEPTH: usize = 8;
@@ -54,11 +55,12 @@ fn can_cross(unit: &mut Unit, at: usize, mut others: core::ops::Range<usize>) ->
             matches!(scan.ops[other].kind, Kind::Call { .. } | Kind::Opaque | Kind::Return);
         let conflicts = scan.may_write(other, &place) || (is_store && scan.may_read(other, &place));
         let is_ordered = can_trap || !is_store || scan.is_visible_on_leaving(other, &place);
-        !is_call
-            && !conflicts
-            && !(can_trap
-                && if is_store { scan.must_follow(other, at) } else { scan.has_effect(other, at) })
-            && !(is_ordered && unit.may_leave(other))
+        let orders_trap =
+            if is_store { scan.must_follow(other, at) } else { scan.has_effect(other, at) };
+        !(is_call
+            || conflicts
+            || (can_trap && orders_trap)
+            || (is_ordered && unit.may_leave(other)))
     })
 }
 
@@ -93,9 +95,7 @@ fn sink_stores(unit: &mut Unit, join: Node, is_changed: &[bool]) -> bool {
         (edges.len(), edges.iter().copied().filter(is_arm).collect());
     let mut target = None;
     let models = arms.iter().take(2).flat_map(|arm| unit.scan.ops_in(arm.from()).rev().take(DEPTH));
-    for model in
-        models.filter(|_| arms.len() > 1).collect::<smallvec::SmallVec<[usize; 2 * DEPTH]>>()
-    {
+    for model in models.filter(|_| arms.len() > 1).collect::<SmallVec<[usize; 2 * DEPTH]>>() {
         if unit.scan.ops[model].kind != Kind::Store || !unit.gate.spend(arms.len() * DEPTH) {
             continue;
         }

@@ -11,7 +11,8 @@
 
 use crate::analysis::accessible::Use;
 use crate::analysis::address::Base;
-use crate::analysis::cfg::Node;
+use crate::analysis::cfg::{Edge, Node};
+use crate::analysis::paths::{Step, Walked};
 use crate::analysis::scan::Kind;
 use crate::model::access::{Access, Flags};
 use crate::rewrite::edges::point_on_edge;
@@ -89,8 +90,7 @@ fn survey(unit: &mut Unit, header: Node) -> Option<Loop> {
         for (index, next) in
             unit.cfg.successors(node).enumerate().filter(|it| !unit.loops.contains(header, it.1))
         {
-            let is_this =
-                |it: &crate::analysis::cfg::Edge| (it.from(), it.index as usize) == (node, index);
+            let is_this = |it: &Edge| (it.from(), it.index as usize) == (node, index);
             found
                 .exits
                 .push((next, unit.cfg.predecessors(next).iter().take(64).position(is_this)?));
@@ -139,11 +139,11 @@ fn promote(unit: &mut Unit, found: &Loop, store: usize) -> Option<()> {
         let start = scan.end_of(before_loop);
         let walked =
             scan.walk_back(graph.0, start, scan.birth(&place), |at| match scan.ops[at].kind {
-                Kind::Store if scan.places[at].covers(&place) => crate::analysis::paths::Step::Stop,
-                Kind::Opaque | Kind::Call { .. } => crate::analysis::paths::Step::Fail,
-                _ => crate::analysis::paths::Step::Continue,
+                Kind::Store if scan.places[at].covers(&place) => Step::Stop,
+                Kind::Opaque | Kind::Call { .. } => Step::Fail,
+                _ => Step::Continue,
             });
-        walked == crate::analysis::paths::Walked::Stopped
+        walked == Walked::Stopped
     };
     let frequency: f32 = stores().map(|op| unit.loops.frequency(op.node())).sum();
     let is_possible = frequency * 2.0 > unit.loops.frequency(header)

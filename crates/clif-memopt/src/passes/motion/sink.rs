@@ -11,6 +11,7 @@ use crate::analysis::cfg::Node;
 use crate::analysis::paths::{Step, Walked};
 use crate::analysis::reset;
 use crate::analysis::scan::Kind;
+use crate::model::access::Access;
 use crate::model::effect::Effect;
 use crate::rule::Rule;
 use crate::unit::Unit;
@@ -205,7 +206,7 @@ fn destination(unit: &mut Unit, scratch: &Scratch, inst: Inst, node: Node) -> Op
         return Some(target);
     }
     let at = unit.scan.load_of(result).filter(|&at| unit.scan.ops[at].trap.is_none())?;
-    let is_safe = crate::model::access::Access::of(dfg, inst).flags.trap_code().is_none()
+    let is_safe = Access::of(dfg, inst).flags.trap_code().is_none()
         || unit.scan.slot_of(&unit.scan.ops[at]).is_some();
     (is_safe && can_wait(unit, at, target)).then_some(target)
 }

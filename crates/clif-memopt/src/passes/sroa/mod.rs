@@ -22,6 +22,7 @@
 mod choices;
 mod plan;
 mod promote;
+mod variables;
 
 use crate::unit::Unit;
 
@@ -31,7 +32,7 @@ const ROUNDS: usize = 12;
 #[derive(Default)]
 pub(crate) struct Scratch {
     plan: plan::Plan,
-    promoter: promote::Scratch,
+    promoter: variables::Scratch,
 }
 
 pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {

@@ -3,7 +3,7 @@
 //! The accessed bytes of all candidate slots are laid end to end, and each gets a few flags.
 
 use crate::analysis::reset;
-use crate::analysis::scan::{Kind, Object, Op, Scan, UNKNOWN_SIZE};
+use crate::analysis::scan::{Kind, Object, ObjectData, Op, Scan, UNKNOWN_SIZE};
 use crate::model::bytes::{Bytes, WIDEST, carrier};
 use crate::remark::Obstacle;
 use crate::unit::Unit;
@@ -104,9 +104,7 @@ impl Plan {
     }
 
     fn open_windows(&mut self, unit: &mut Unit) -> bool {
-        let is_candidate = |data: &crate::analysis::scan::ObjectData| {
-            data.escape.is_none() && !data.accessed.is_empty()
-        };
+        let is_candidate = |data: &ObjectData| data.escape.is_none() && !data.accessed.is_empty();
         if !unit.scan.slots().any(|it| is_candidate(it.1)) {
             return false;
         }

@@ -1,51 +1,19 @@
 //! Carries out a plan: one walk over the ops, in which each piece is a variable.
 
 use super::plan::{NO_PIECE, Piece, Plan, Use};
-use crate::Map;
+use super::variables::{Scratch, bytes_of, choose_slots, find_assignments};
 use crate::analysis::cfg::{Cfg, Node};
 use crate::analysis::dominators::Dominators;
-use crate::analysis::reset;
 use crate::analysis::scan::{Kind, Op, Scan};
 use crate::model::access::{Access, Flags};
 use crate::model::bytes::{Bytes, Part, Parts, clip};
-use crate::remark::Obstacle;
 use crate::rewrite::assemble::{assemble, loaded};
-use crate::rewrite::ssa::{Join, Reaching, Ssa, Variable};
+use crate::rewrite::ssa::{Join, Reaching, Variable};
 use crate::rewrite::transfer::{Memory, Transfer};
-use crate::rewrite::values::{before, remove, replace};
-use crate::rule::Rule;
+use crate::rewrite::values::{before, before_as, remove, replace};
 use crate::unit::Unit;
-use alloc::vec::Vec;
 use core::ops::Range;
-use cranelift_codegen::ir::{Function, Inst};
-
-/// Parameters are numbered in 16 bits, and Cranelift's time grows with their square.
-const MOST_JOINS_PER_BLOCK: u16 = 1024;
-
-/// What is known about one piece.
-#[derive(Clone, Default)]
-struct State {
-    /// The node of its latest assignment, and the bytes assigned.
-    latest: Option<(u32, Bytes)>,
-    /// The node of its first access, if that is an assignment that dominates all the others.
-    scope: Option<u32>,
-    is_seen: bool,
-    /// The last node that reads what another may have written.
-    last_read: u32,
-    /// Its SSA variable, which it needs only if some block reads what another wrote.
-    variable: Option<Variable>,
-}
-
-#[derive(Default)]
-pub(super) struct Scratch {
-    states: Vec<State>,
-    /// Each piece with each node that assigns it.
-    assignments: Vec<(u32, u32)>,
-    joins: Vec<u16>,
-    ssa: Ssa<Bytes, usize>,
-    /// The bytes of each removed load that only feeds a store, by the store's position.
-    in_flight: Map<u32, Parts>,
-}
+use cranelift_codegen::ir::{Function, Inst, Type};
 
 /// Says whether a promoted slot held the address of another, which may now be promotable.
 pub(super) fn run(unit: &mut Unit, plan: &mut Plan, scratch: &mut Scratch) -> bool {
@@ -77,107 +45,6 @@ pub(super) fn run(unit: &mut Unit, plan: &mut Plan, scratch: &mut Scratch) -> bo
     });
     unit.instructions_changed();
     held_address
-}
-
-fn bytes_of(plan: &Plan, op: &Op, start: Option<u32>) -> Range<u32> {
-    match (op.kind, op.origin.object(), start) {
-        (Kind::Reset, Some(object), _) => plan.bytes_of(object),
-        (.., Some(start)) => start..start + op.size,
-        _ => 0..0,
-    }
-}
-
-fn find_assignments(unit: &Unit, plan: &Plan, scratch: &mut Scratch) {
-    reset(&mut scratch.states, plan.pieces.len(), State::default());
-    scratch.assignments.clear();
-    for it in &plan.uses {
-        let op = &unit.scan.ops[it.at as usize];
-        let (node, bytes) = (op.node() as u32, bytes_of(plan, op, it.start));
-        for index in plan.pieces_in(bytes.clone()) {
-            let (piece, state) = (&plan.pieces[index], &mut scratch.states[index]);
-            let reads = op.is_reader() || piece.start < bytes.start || piece.end() > bytes.end;
-            let is_assigned_here = state.latest.is_some_and(|it| it.0 == node);
-            if !core::mem::replace(&mut state.is_seen, true) {
-                state.scope = (!reads).then_some(node);
-            }
-            if reads && !is_assigned_here {
-                (state.variable, state.last_read) = (Some(Variable::default()), node);
-                state.scope =
-                    state.scope.filter(|&it| unit.dominators.dominates(it as Node, op.node()));
-            }
-            if op.is_writer() && !is_assigned_here {
-                state.latest = Some((node, Bytes::Undefined));
-                scratch.assignments.push((index as u32, node));
-            }
-        }
-    }
-    scratch.assignments.retain(|it| scratch.states[it.0 as usize].variable.is_some());
-    scratch.assignments.sort_unstable();
-    scratch.states.iter_mut().for_each(|it| it.latest = None);
-}
-
-/// Declares each slot's variables, and withdraws the slots that cannot be afforded.
-fn choose_slots(unit: &mut Unit, plan: &mut Plan, scratch: &mut Scratch) -> bool {
-    scratch.ssa.reset(unit.cfg);
-    reset(&mut scratch.joins, unit.cfg.len(), 0);
-    let (mut first, mut assigned, mut any) = (0, 0, false);
-    while let Some(&Piece { object, .. }) = plan.pieces.get(first) {
-        let pieces =
-            first..first + plan.pieces[first..].iter().take_while(|it| it.object == object).count();
-        let mut is_affordable = true;
-        for piece in pieces.clone() {
-            let rest = scratch.assignments[assigned..].iter();
-            let own = assigned..assigned + rest.take_while(|it| it.0 as usize == piece).count();
-            assigned = own.end;
-            is_affordable = is_affordable && declare(unit, scratch, piece, own);
-        }
-        let slot = unit.scan.objects[object].slot().expect("only slots have pieces");
-        let promoted: u32 = plan.pieces[pieces.clone()].iter().map(|it| it.len).sum();
-        let is_whole = promoted as usize == plan.bytes_of(object).len()
-            && !unit.scan.objects[object].is_indexed;
-        let is_used = scratch.states[pieces.clone()].iter().any(|it| it.is_seen);
-        if !is_affordable {
-            unit.gate.blocked(slot, Obstacle::TooFar, None);
-        }
-        if is_affordable
-            && is_used
-            && unit.allow(if is_whole { Rule::PromoteSlot } else { Rule::SplitSlot }, slot)
-        {
-            any = true;
-        } else {
-            plan.withdraw(object);
-        }
-        first = pieces.end;
-    }
-    any
-}
-
-fn declare(
-    unit: &mut Unit,
-    scratch: &mut Scratch,
-    piece: usize,
-    assignments: Range<usize>,
-) -> bool {
-    let state = &mut scratch.states[piece];
-    if state.variable.is_none() {
-        return true;
-    }
-    let has_joins = assignments.len() > usize::from(state.scope.is_some());
-    if !unit.gate.spend(1) || (has_joins && !unit.need_frontiers()) {
-        return false;
-    }
-    let nodes = scratch.assignments[assignments].iter().map(|it| it.1 as Node);
-    let (frontiers, size) = (has_joins.then_some(&*unit.frontiers), scratch.ssa.size());
-    let scope = state.scope.map(|it| it as Node);
-    let end = unit.cfg.cycle_span(state.last_read as Node).end.max(state.last_read as Node + 1);
-    state.variable = Some(scratch.ssa.declare(unit.dominators, frontiers, nodes, (scope, end)));
-    let mut fits = unit.gate.spend(4 * (scratch.ssa.size() - size));
-    for node in scratch.ssa.joins_since(size) {
-        scratch.joins[node] = scratch.joins[node].saturating_add(1);
-        fits &= scratch.joins[node] <= MOST_JOINS_PER_BLOCK;
-        fits &= unit.gate.spend(4 * unit.cfg.predecessors(node).len());
-    }
-    fits
 }
 
 /// One end of a load, store, copy or fill: partly pieces, partly memory.
@@ -298,7 +165,7 @@ impl Promoter<'_> {
                 Parts::from_slice(&[Part::whole(op.size, Bytes::of(&self.func.dfg, op.value()))])
             }
         };
-        self.write(op.inst, &target, &parts, 0..op.size);
+        self.write(op.inst, op.inst, &target, &parts, 0..op.size);
         remove(self.func, op.inst);
     }
 
@@ -332,7 +199,7 @@ impl Promoter<'_> {
                 until = until.min(limit);
             }
             if to.or(from).is_some() {
-                self.write_as(next, op.inst, &target, &parts, offset..until);
+                self.write(next, op.inst, &target, &parts, offset..until);
             } else {
                 left = Some(left.map_or(offset, |it| it.start)..until);
             }
@@ -372,11 +239,8 @@ impl Promoter<'_> {
         parts
     }
 
-    fn write(&mut self, inst: Inst, target: &End, parts: &[Part], offsets: Range<u32>) {
-        self.write_as(inst, inst, target, parts, offsets);
-    }
-
-    fn write_as(
+    /// Inserts any stores before `next`, with the source location of `original`.
+    fn write(
         &mut self,
         next: Inst,
         original: Inst,
@@ -392,7 +256,7 @@ impl Promoter<'_> {
                 let inside = start + at - self.plan.pieces[piece].start;
                 self.update(next, piece, inside..inside + until - at, clip(parts, at, until));
             } else {
-                let cursor = &mut crate::rewrite::values::before_as(self.func, next, original);
+                let cursor = &mut before_as(self.func, next, original);
                 target.memory.write(cursor, parts, at, until);
             }
             at = until;
@@ -452,12 +316,7 @@ impl Promoter<'_> {
     }
 
     /// A piece that is only ever copied takes the type of what first arrives.
-    fn join_type(
-        &self,
-        index: usize,
-        variable: &Variable,
-        join: Join,
-    ) -> cranelift_codegen::ir::Type {
+    fn join_type(&self, index: usize, variable: &Variable, join: Join) -> Type {
         let (piece, ssa) = (&self.plan.pieces[index], &self.scratch.ssa);
         let arriving = || {
             let from = self.cfg.predecessors(ssa.node_of(join))[0].from();

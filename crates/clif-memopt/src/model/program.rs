@@ -1,0 +1,138 @@
+//! What is known about the other functions of a module or batch.
+
+use crate::Map;
+use crate::facts::{Access, Extent, Facts, FunctionFacts, Role, Symbol, SymbolRef};
+use alloc::string::String;
+use alloc::vec::Vec;
+use cranelift_codegen::ir::{Function, Signature, UserExternalName};
+use cranelift_codegen::isa::CallConv;
+
+/// What inlining may add to a module, however small.
+const INITIAL_GROWTH: u64 = 20_000;
+
+/// A function whose body we have optimized.
+pub(crate) struct Defined {
+    pub(crate) signature: Signature,
+    /// What its body does, or what the embedder says that it does.
+    pub(crate) summary: Option<FunctionFacts>,
+    /// A copy of it, if it may be inlined.
+    pub(crate) body: Option<Body>,
+    /// Whether a call to it may lead to a function that was not optimized before it.
+    pub(crate) may_recurse: bool,
+}
+
+/// A body that is ready to be inlined.
+pub(crate) struct Body {
+    pub(crate) func: Function,
+    /// Its size, in the units of the inliner's cost model.
+    pub(crate) cost: u32,
+    /// What each parameter's argument could save of that.
+    pub(crate) savings: Vec<Savings>,
+    pub(crate) is_forced: bool,
+    pub(crate) has_loop: bool,
+    pub(crate) touches_memory: bool,
+    /// `None` if it has no call that may unwind. Otherwise the convention that those share, if a
+    /// caller's handlers can be added to them all.
+    pub(crate) handler_convention: Option<Option<CallConv>>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Savings {
+    pub(crate) if_constant: u32,
+    pub(crate) if_slot: u32,
+}
+
+/// The functions of a module or batch, and the names of its imports.
+pub(crate) struct Program {
+    /// Each function that is defined here. `None` until, or unless, its body can be trusted.
+    pub(crate) defined: Map<Symbol, Option<Defined>>,
+    /// How much code inlining may still add, and how much the kept bodies hold, in units of cost.
+    pub(crate) spare_growth: u64,
+    pub(crate) kept_cost: u64,
+    /// Whether someone will turn a new `%name` import into one that links.
+    pub(crate) declares_imports: bool,
+    names: Map<UserExternalName, String>,
+    users: Map<String, UserExternalName>,
+    /// The facts about `Memcpy`, `Memmove`, `Memset` and `Memcmp`.
+    pub(super) libcalls: [FunctionFacts; 4],
+}
+
+impl Default for Program {
+    fn default() -> Self {
+        let [copy, shift, fill] =
+            [Role::Memcpy, Role::Memmove, Role::Memset].map(FunctionFacts::with_role);
+        let compares = (0..2).fold(FunctionFacts::pure(), |facts, index| {
+            facts.borrows(index, Access::Read, Extent::Param(2))
+        });
+        let (defined, names, users) = Default::default();
+        Self {
+            defined,
+            spare_growth: INITIAL_GROWTH,
+            kept_cost: 0,
+            declares_imports: false,
+            names,
+            users,
+            libcalls: [copy, shift, fill, compares],
+        }
+    }
+}
+
+impl Program {
+    /// Records what was learnt about a function. Bodies are kept only up to a fixed total.
+    pub(crate) fn define(&mut self, symbol: Symbol, mut defined: Option<Defined>) {
+        const MOST_KEPT: u64 = 2_000_000;
+        if let Some(Defined { body, .. }) = &mut defined {
+            self.kept_cost += body.as_ref().map_or(0, |it| it.func.dfg.num_insts() as u64 + 16);
+            body.take_if(|_| self.kept_cost > MOST_KEPT);
+        }
+        self.defined.insert(symbol, defined);
+    }
+
+    pub(crate) fn forget_definitions(&mut self) {
+        (self.defined, self.spare_growth, self.kept_cost) = (Map::default(), INITIAL_GROWTH, 0);
+    }
+
+    /// Lets the module grow by a multiple of a function's size.
+    pub(crate) fn grant_growth(&mut self, func: &Function) {
+        self.spare_growth += 8 * func.dfg.num_insts() as u64;
+    }
+
+    pub(crate) fn bind_name(&mut self, user: UserExternalName, name: &str) {
+        self.users.insert(name.into(), user.clone());
+        self.names.insert(user, name.into());
+    }
+
+    #[cfg(feature = "module")]
+    pub(crate) fn is_bound(&self, user: &UserExternalName) -> bool {
+        self.names.contains_key(user)
+    }
+
+    /// The `u0:12` name that was bound to `name`.
+    pub(crate) fn user_name(&self, name: &str) -> Option<&UserExternalName> {
+        self.users.get(name)
+    }
+
+    /// The name that was bound to a `u0:12` name, or the symbol itself.
+    pub(crate) fn by_name<'a>(&'a self, symbol: SymbolRef<'a>) -> SymbolRef<'a> {
+        match symbol {
+            SymbolRef::User(user) => {
+                self.names.get(user).map_or(symbol, |name| SymbolRef::Name(name.as_bytes()))
+            }
+            _ => symbol,
+        }
+    }
+
+    /// What the embedder says about a function.
+    pub(crate) fn described<'a>(
+        &self,
+        facts: &'a Facts,
+        symbol: SymbolRef,
+    ) -> Option<&'a FunctionFacts> {
+        if facts.functions.is_empty() {
+            return None;
+        }
+        let found = facts.functions.get(&symbol);
+        let found = found.or_else(|| facts.functions.get(&self.by_name(symbol)));
+        found.filter(|it| !it.from_preset || !self.defined.contains_key(&symbol))
+    }
+}

@@ -1,0 +1,155 @@
+//! Decides on which edges a load can be made instead, and whether that pays.
+
+use super::region::{Arrival, Offer, Query, Region};
+use crate::analysis::accessible::Use;
+use crate::analysis::cfg::Node;
+use crate::model::access::Access;
+use crate::rewrite::values::{available_in, can_recompute};
+use crate::unit::Unit;
+use core::ops::Range;
+
+const MOST_RELOADS: usize = 3;
+/// New loads may run this often for each time that the old one did.
+const MOST_FREQUENT: f32 = 0.55;
+
+impl Region {
+    /// Settles which visits have the bytes, counting on loads on the edges that do not bring
+    /// them. Gives the number of those loads, if the join has the bytes at a gain.
+    pub(super) fn place_reloads(&mut self, unit: &mut Unit, query: Query) -> Option<usize> {
+        self.order.clear();
+        self.order.extend(0..self.visits.len());
+        self.order.sort_unstable_by_key(|&it| self.visits[it].node);
+        // Start from the visits that some source reaches; the load's own value is one.
+        self.repeat(|this, index| {
+            let brings = |it: &Arrival| it.offer == Offer::Entering(0) || this.has_value(it.offer);
+            let is_fed = this.edges[this.visits[index].edges.clone()].iter().any(brings);
+            is_fed && !core::mem::replace(&mut this.visits[index].is_available, true)
+        });
+        let mut has_anticipation = false;
+        self.repeat(|this, index| {
+            let is_lost = this.visits[0].is_available
+                && this.visits[index].is_available
+                && !this.can_complete(unit, query, index, &mut has_anticipation);
+            this.visits[index].is_available &= !is_lost;
+            is_lost
+        });
+        self.visits[0].is_needed = self.visits[0].is_available;
+        self.order.reverse();
+        self.repeat(|this, index| {
+            let visit = &this.visits[index];
+            let edges = if visit.is_needed { visit.edges.clone() } else { 0..0 };
+            edges.fold(false, |changed, edge| match this.edges[edge].offer {
+                Offer::Entering(above) if this.visits[above].is_available => {
+                    !core::mem::replace(&mut this.visits[above].is_needed, true) | changed
+                }
+                _ => changed,
+            })
+        });
+        self.order.reverse();
+        let needed = (0..self.visits.len()).filter(|&it| self.visits[it].is_needed);
+        let (count, frequency) =
+            needed.map(|it| self.reloads(unit, it)).fold((0, 0.0), |a, b| (a.0 + b.0, a.1 + b.1));
+        let node = unit.scan.ops[query.at].node();
+        let pays = count == 0
+            || (count <= MOST_RELOADS
+                && !unit.loops.is_cold(node)
+                && frequency <= MOST_FREQUENT * unit.loops.frequency(node));
+        (self.visits[0].is_available && pays).then_some(count)
+    }
+
+    /// Applies `update` to the visits in order until none changes. Each changes at most once.
+    fn repeat(&mut self, mut update: impl FnMut(&mut Self, usize) -> bool) {
+        while (0..self.order.len())
+            .fold(false, |changed, it| update(self, self.order[it]) | changed)
+        {}
+    }
+
+    /// The edges into a visit that bring nothing, by their index among the node's.
+    pub(super) fn empty_edges(&self, index: usize) -> impl Iterator<Item = usize> + Clone {
+        let edges = self.edges[self.visits[index].edges.clone()].iter().enumerate();
+        edges.filter(|it| !self.has_value(it.1.offer)).map(|it| it.0)
+    }
+
+    /// How many loads a visit needs, and how often they run.
+    fn reloads(&self, unit: &Unit, index: usize) -> (usize, f32) {
+        let node = self.visits[index].node;
+        let frequency = |which: usize| {
+            unit.loops.edge_frequency(unit.cfg, unit.cfg.predecessors(node)[which].from(), node)
+        };
+        self.empty_edges(index).fold((0, 0.0), |sum, which| (sum.0 + 1, sum.1 + frequency(which)))
+    }
+
+    /// Whether loads on its empty edges are both safe and rare enough.
+    fn can_complete(
+        &mut self,
+        unit: &mut Unit,
+        query: Query,
+        index: usize,
+        has_anticipation: &mut bool,
+    ) -> bool {
+        let (node, (count, frequency)) = (self.visits[index].node, self.reloads(unit, index));
+        if count == 0 {
+            return true;
+        }
+        let first = self.visits[index].edges.start;
+        let is_barred =
+            self.empty_edges(index).any(|it| self.edges[first + it].offer == Offer::Barred);
+        if is_barred
+            || count > MOST_RELOADS
+            || frequency > MOST_FREQUENT * unit.loops.frequency(node)
+        {
+            return false;
+        }
+        if !core::mem::replace(has_anticipation, true) {
+            self.find_anticipation(unit, query);
+        }
+        let place = unit.scan.places[query.at];
+        let access = Access::of(&unit.func.dfg, unit.scan.ops[query.at].inst);
+        let anticipates = self.visits[index].anticipates && node >= self.earliest;
+        self.empty_edges(index).all(|which| {
+            let from = unit.cfg.predecessors(node)[which].from();
+            if self.edges[first + which].address.is_some() {
+                return anticipates;
+            }
+            let graph = (&*unit.cfg, &*unit.dominators);
+            let is_safe = anticipates
+                || access.flags.can_move()
+                || unit.scan.is_accessible(graph, unit.scan.end_of(from), &place, Use::Read);
+            is_safe && can_recompute(unit.func, access.address, &available_in(graph, from))
+        })
+    }
+
+    /// Whether the load could run before these ops without anyone telling.
+    fn is_clear(&mut self, unit: &mut Unit, query: Query, mut ops: Range<usize>) -> bool {
+        ops.all(|at| {
+            self.earliest =
+                self.moved_traps.get(&at).map_or(self.earliest, |&it| it.max(self.earliest));
+            let comes_first = query.must_prove && unit.scan.has_effect(at, query.at);
+            !comes_first && !unit.may_leave(at)
+        })
+    }
+
+    fn find_anticipation(&mut self, unit: &mut Unit, query: Query) {
+        self.earliest = 0;
+        let node = unit.scan.ops[query.at].node();
+        let mut is_direct = self.is_clear(unit, query, unit.scan.ops_in(node).start..query.at);
+        let mut above = node;
+        while above != query.join && is_direct {
+            above = unit.cfg.predecessors(above)[0].from();
+            is_direct = unit.cfg.successors(above).len() == 1
+                && self.is_clear(unit, query, unit.scan.ops_in(above));
+        }
+        self.visits[0].anticipates = is_direct;
+        // Only forward edges count, since a loop on the way might never end.
+        for position in (0..self.order.len()).rev().filter(|_| is_direct) {
+            let index = self.order[position];
+            let node = self.visits[index].node;
+            let goes_on = |next: Node| {
+                next > node && self.visits.iter().any(|it| it.node == next && it.anticipates)
+            };
+            if index != 0 && unit.cfg.successors(node).all(goes_on) {
+                self.visits[index].anticipates = self.is_clear(unit, query, unit.scan.ops_in(node));
+            }
+        }
+    }
+}
