@@ -3,7 +3,7 @@
 use crate::analysis::scan::Census;
 use crate::pass::Pass;
 use crate::passes::{
-    branches, calls, copies, dce, dse, expand, forward, frame, inline, merge, motion, sroa,
+    branches, calls, copies, dce, dse, expand, forward, frame, guard, inline, merge, motion, sroa,
 };
 use crate::unit::Unit;
 use alloc::format;
@@ -88,8 +88,8 @@ impl Step {
                 &[Dce, Calls], |unit, it| dse::run(unit, &mut it.dse)),
             Motion => row(Some(Pass::Motion), false, |it, unit| it.loads + it.stores > 0 && unit.cfg.len() > 1,
                 &[Sroa, Dce], |unit, it| motion::run(unit, &mut it.motion)),
-            Guard => row(Some(Pass::Guard), false, |_, _| false,
-                &[Sroa, Dce], |_, _| {}),
+            Guard => row(Some(Pass::Guard), false, |it, unit| it.loads > 1 && it.stores > 0 && unit.cfg.has_cycles && unit.target.licm,
+                &[Sroa, Dce], |unit, it| guard::run(unit, &mut it.guard)),
             Merge => row(Some(Pass::Merge), false, |it, _| it.loads > 1 || it.stores + it.transfers > 0,
                 &[Dce], |unit, _| merge::run(unit)),
             Expand => row(Some(Pass::Expand), true, |it, _| it.transfers > 0,
@@ -113,6 +113,7 @@ pub(crate) struct Scratch {
     forward: forward::Scratch,
     dse: dse::Scratch,
     motion: motion::Scratch,
+    guard: guard::Scratch,
     frame: frame::Scratch,
 }
 

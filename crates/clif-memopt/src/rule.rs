@@ -81,6 +81,7 @@ rules! {
     SinkLoad "sink-load" "moved a load into the branch that needs it",
     SinkStore "sink-store" "moved a store to a slot into the branch that reads it",
     StoreAtExits "store-at-exits" "moved a loop's stores to its exits",
+    GuardFields "guard-fields" "kept a loop's fields in registers, and tested the stores that may alias them",
     MergeConstantStores "merge-constant-stores" "merged stores of constants",
     MergePieces "merge-pieces" "merged stores of the pieces of one value",
     MergeCopies "merge-copies" "merged loads and stores that copy neighbouring fields",

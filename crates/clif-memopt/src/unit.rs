@@ -181,7 +181,7 @@ impl<'a> Unit<'a> {
     pub(crate) fn need_places(&mut self) {
         self.need_scan();
         if !core::mem::replace(&mut self.fresh.places, true) {
-            self.scan.locate(self.func, self.cfg, self.config.facts.stays_mapped);
+            self.scan.locate(self.func, self.cfg, &self.config.facts);
         }
     }
 

@@ -46,6 +46,8 @@ struct File {
     volatile_regions: Vec<u32>,
     all_memory_volatile: bool,
     memory_stays_mapped: bool,
+    memory_is_never_polled: bool,
+    contiguous_regions: Vec<u32>,
     functions: BTreeMap<Spanned<String>, FunctionSpec>,
     constants: BTreeMap<Spanned<String>, Data>,
     ref_counting: Vec<Spanned<Runtime>>,
@@ -90,7 +92,10 @@ fn add_file(mut facts: Facts, source: &Source) -> Result<Facts> {
     if file.memory_stays_mapped {
         facts = facts.memory_stays_mapped();
     }
-    Ok(facts)
+    if file.memory_is_never_polled {
+        facts = facts.memory_is_never_polled();
+    }
+    Ok(file.contiguous_regions.into_iter().fold(facts, Facts::contiguous_region))
 }
 
 fn parse<T: DeserializeOwned>(source: &Source) -> Result<T> {

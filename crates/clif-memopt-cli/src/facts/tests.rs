@@ -13,6 +13,8 @@ fn every_key_reaches_the_library() {
         volatile_regions = [3, 5]
         all_memory_volatile = true
         memory_stays_mapped = true
+        memory_is_never_polled = true
+        contiguous_regions = [2]
 
         [functions.hash]
         pure = true
@@ -74,6 +76,8 @@ fn every_key_reaches_the_library() {
         .volatile_region(5)
         .all_memory_volatile()
         .memory_stays_mapped()
+        .memory_is_never_polled()
+        .contiguous_region(2)
         .function("hash", hash)
         .function(UserExternalName::new(0, 12), allocator)
         .function(Symbol::Address(0x1000), reader)

@@ -8,7 +8,10 @@ use super::alias::Place;
 use super::cfg::{Cfg, Node};
 use super::dominators::Dominators;
 use super::scan::{Kind, ObjectData, ObjectKind, Op, Scan};
+use crate::facts::Facts;
 use alloc::vec::Vec;
+use cranelift_codegen::ir::Function;
+use cranelift_entity::EntityRef;
 
 /// How many ops and blocks one proof may look at.
 const REACH: u32 = 48;
@@ -32,6 +35,9 @@ pub(super) struct Mappings {
     /// For each node, how many earlier ones may unmap memory, and how many are headers.
     before: Vec<(u32, u32)>,
     stays_mapped: bool,
+    /// For each base in a contiguous region, the position of the access that reaches farthest
+    /// among those in the first block to use it.
+    extents: Vec<Option<u32>>,
 }
 
 impl Op {
@@ -55,6 +61,39 @@ impl Scan {
             counts.1 += u32::from(cfg.is_header(node));
         }
         self.mappings.before.push(counts);
+    }
+
+    pub(super) fn find_extents(&mut self, func: &Function, facts: &Facts) {
+        let extents = &mut self.mappings.extents;
+        extents.clear();
+        if facts.contiguous_regions.is_empty() || !facts.stays_mapped {
+            return;
+        }
+        extents.resize(self.addresses.bases.len(), None);
+        let end = |at: usize| self.places[at].offset.saturating_add(self.places[at].size.into());
+        for (at, (op, place)) in self.ops.iter().zip(&self.places).enumerate() {
+            let is_better = |old: usize| self.ops[old].node() == op.node() && end(old) < end(at);
+            if matches!(op.kind, Kind::Load | Kind::Store)
+                && extents[place.base.index()].is_none_or(|old| is_better(old as usize))
+                && op.offset > 0
+                && op.region.expand().is_some_and(|it| {
+                    facts.contiguous_regions.contains(&func.dfg.alias_regions[it].user_id)
+                })
+            {
+                extents[place.base.index()] = Some(at as u32);
+            }
+        }
+    }
+
+    /// Whether `place` lies between the address operand and the end of a completed access.
+    fn is_in_extent(&self, dominators: &Dominators, point: Point, place: &Place, to: Use) -> bool {
+        let Some(&Some(at)) = self.mappings.extents.get(place.base.index()) else { return false };
+        let (op, proof) = (&self.ops[at as usize], &self.places[at as usize]);
+        (op.kind == Kind::Store || (op.kind == Kind::Load && to == Use::Read))
+            && (proof.region, proof.guard, place.guard) == (place.region, Base::ZERO, Base::ZERO)
+            && proof.slice(-i64::from(op.offset), op.offset as u32 + op.size).covers(place)
+            && (at as usize) < point.at
+            && dominators.dominates(op.node(), point.node)
     }
 
     /// Whether a path from the end of `above`, which dominates `node`, to the start of `node` may
@@ -95,7 +134,9 @@ impl Scan {
         place: &Place,
         to: Use,
     ) -> bool {
-        if self.is_always_accessible(place, to) {
+        if self.is_always_accessible(place, to)
+            || self.is_in_extent(dominators, Point { node, at }, place, to)
+        {
             return true;
         }
         if !place.is_sized() || place.size > u64::BITS {

@@ -4,7 +4,7 @@ use super::accessible::Use;
 use super::address::{Base, Term};
 use super::cfg::Cfg;
 use super::scan::{Kind, Object, ObjectKind, Op, Scan, UNKNOWN_SIZE};
-use crate::facts::Memory;
+use crate::facts::{Facts, Memory};
 use crate::model::constant::{definition, literal};
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{AliasRegion, Function, InstructionData, Opcode, Value};
@@ -135,14 +135,15 @@ impl AfterTrap {
 
 impl Scan {
     /// Finds the place of every op. Splitting slots needs none, so this is a step of its own.
-    pub(crate) fn locate(&mut self, func: &Function, cfg: &Cfg, stays_mapped: bool) {
+    pub(crate) fn locate(&mut self, func: &Function, cfg: &Cfg, facts: &Facts) {
         self.addresses.reset(func, cfg, &self.objects);
         self.places.clear();
         for at in 0..self.ops.len() {
             let place = self.place_of(func, cfg, at);
             self.places.push(place);
         }
-        self.find_unmappings(cfg, stays_mapped);
+        self.find_unmappings(cfg, facts.stays_mapped);
+        self.find_extents(func, facts);
     }
 
     /// Numbers an op's address again if a value in it has been replaced. Says whether it did.

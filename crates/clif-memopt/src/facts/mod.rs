@@ -88,6 +88,8 @@ pub struct Facts {
     pub(crate) volatile_regions: BTreeSet<u32>,
     pub(crate) all_volatile: bool,
     pub(crate) stays_mapped: bool,
+    pub(crate) is_never_polled: bool,
+    pub(crate) contiguous_regions: BTreeSet<u32>,
 }
 
 impl Facts {
@@ -136,6 +138,24 @@ impl Facts {
     #[must_use]
     pub fn memory_stays_mapped(mut self) -> Self {
         self.stays_mapped = true;
+        self
+    }
+
+    /// Promises that no loop waits, with plain loads, for another thread or a signal handler to
+    /// change memory that is not [volatile](Self::volatile_region).
+    #[must_use]
+    pub fn memory_is_never_polled(mut self) -> Self {
+        self.is_never_polled = true;
+        self
+    }
+
+    /// Promises that the alias region with this `user_id` has no holes, and that the address
+    /// operands of its accesses never point below it. An access at `address + offset` that
+    /// completes then shows that the `offset` bytes before it are accessible too. This
+    /// is used only if [memory stays mapped](Self::memory_stays_mapped).
+    #[must_use]
+    pub fn contiguous_region(mut self, user_id: u32) -> Self {
+        self.contiguous_regions.insert(user_id);
         self
     }
 

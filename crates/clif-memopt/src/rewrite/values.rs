@@ -29,6 +29,12 @@ pub(crate) fn locate(cursor: FuncCursor<'_>, srcloc: SourceLoc) -> FuncCursor<'_
     if srcloc.is_default() { cursor } else { cursor.with_srcloc(srcloc) }
 }
 
+/// A cursor that inserts after `inst`, which is not a terminator, with its source location.
+pub(crate) fn after(func: &mut Function, inst: Inst) -> FuncCursor<'_> {
+    let next = func.layout.next_inst(inst).expect("a terminator follows");
+    before_as(func, next, inst)
+}
+
 /// Makes a value that has lost its definition another name for `new`.
 pub(crate) fn alias(func: &mut Function, old: Value, new: Value) {
     let new = func.dfg.resolve_aliases(new);

@@ -85,6 +85,8 @@ impl Options {
             ("libc", _) => self.facts = facts.libc(),
             ("objc", _) => self.facts = facts.objc(),
             ("all-volatile", _) => self.facts = facts.all_memory_volatile(),
+            ("never-polled", _) => self.facts = facts.memory_is_never_polled(),
+            ("contiguous", id) => self.facts = facts.contiguous_region(id.parse()?),
             ("stays-mapped", _) => self.facts = facts.memory_stays_mapped(),
             // These describe the function itself, and its first parameter.
             ("no-alias", _) => self.facts = describe(own.no_alias(0)),
