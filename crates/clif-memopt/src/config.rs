@@ -84,7 +84,8 @@ impl Config {
         self
     }
 
-    /// Infers facts about the functions of a batch or module for their callers. On by default.
+    /// Infers facts about the functions of a batch or module for their callers. On by default,
+    /// except at the fast level.
     #[must_use]
     pub fn summaries(mut self, on: bool) -> Self {
         self.summaries = on;

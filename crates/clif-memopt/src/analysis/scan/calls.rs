@@ -34,9 +34,7 @@ impl Walk<'_> {
             _ if is_simple && facts.is_none() && self.is_retain(&call) => self.retain(&call),
             _ => self.ordinary_call(&call, facts, is_observed),
         }
-        if opcode.is_return() {
-            self.push(self.blank(Kind::Return));
-        } else if opcode.is_branch() {
+        if opcode.is_branch() {
             for context in handler_contexts(&self.func.dfg, self.inst) {
                 let origin = self.operand(context).1;
                 self.escape(origin, Obstacle::Escapes);
@@ -167,6 +165,10 @@ impl Walk<'_> {
         }
         for &(index, size, _) in &written {
             self.through(call, index, Op { size, ..self.blank(Kind::Write) });
+        }
+        // Our frame is gone by the time that the callee of a tail call runs.
+        if self.func.dfg.insts[self.inst].opcode().is_return() {
+            self.push(self.blank(Kind::Return));
         }
         self.other_effects(facts.filter(|_| !is_observed));
         for (index, size) in written.iter().filter_map(|it| Some((it.0, it.2?))) {

@@ -58,7 +58,8 @@ fn should_swap(unit: &Unit, node: Node) -> bool {
         let stays = unit.loops.innermost(node).is_some_and(|it| unit.loops.contains(it, target));
         (stays, !unit.loops.is_cold(target))
     };
-    rank(0) > rank(1)
+    // A header has its place already.
+    unit.cfg.successor(node, 0) > node && rank(0) > rank(1)
 }
 
 fn swap_arms(func: &mut Function, branch: Inst) {

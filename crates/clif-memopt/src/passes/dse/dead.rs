@@ -185,13 +185,29 @@ fn pass(unit: &mut Unit, write: &mut Write, at: usize, mut pending: Shares) -> S
         Kind::Return => 0,
         _ if write.can_trap => pending,
         Kind::Store | Kind::CopyTo | Kind::Fill | Kind::Init => {
-            let covered = pending & write.covered_by(&unit.scan.places[at]);
+            let covered = if is_as_long(unit, write, at) {
+                pending
+            } else {
+                pending & write.covered_by(&unit.scan.places[at])
+            };
             write.is_overwritten |= covered != 0;
             pending & !covered
         }
         _ if unit.scan.renews(at, &place) => 0,
         _ => pending,
     }
+}
+
+/// Whether both are copies or fills with one destination and one variable length.
+fn is_as_long(unit: &Unit, write: &Write, at: usize) -> bool {
+    let length = |at: usize| Transfer::of(unit.func, unit.scan.ops[at].inst).length;
+    // Round a loop, the same value may be another number.
+    !write.place.is_sized()
+        && unit.scan.ops[at].node() == unit.scan.ops[write.at].node()
+        && at > write.at
+        && matches!(unit.scan.ops[at].kind, Kind::CopyTo | Kind::Fill)
+        && write.place.distance_to(&unit.scan.places[at]) == Some(0)
+        && length(at) == length(write.at)
 }
 
 /// Whether the op at `at` overwrites the write, and traps exactly when that would have.

@@ -137,7 +137,7 @@ fn forward(unit: &mut Unit, scratch: &mut Scratch, at: usize) {
     let steps = search.steps;
     unit.gate.spend((STEPS - steps) as usize);
     match contents {
-        Contents::Known(parts, source) if is_cheap(&parts) => {
+        Contents::Known(parts, source) if is_cheap(&parts) && !splits_update(unit, source, at) => {
             if let Some(&depth) = scratch.carried.get(&source) {
                 if !may_be_carried(unit, op.value(), depth) {
                     return unit.gate.blocked(op.inst, Obstacle::Poll, None);
@@ -177,6 +177,35 @@ fn forward(unit: &mut Unit, scratch: &mut Scratch, at: usize) {
 
 fn is_cheap(parts: &Parts) -> bool {
     parts.iter().filter(|it| it.bits().is_none()).count() <= MOST_PARTS
+}
+
+/// x86-64 updates memory in one instruction if nothing else wants the new value. Losing that in a
+/// loop costs more than a load after it.
+fn splits_update(unit: &mut Unit, source: usize, load: usize) -> bool {
+    let (scan, op) = (&*unit.scan, &unit.scan.ops[source]);
+    let nodes = (op.node(), scan.ops[load].node());
+    if !unit.target.is_x64
+        || op.kind != Kind::Store
+        || op.size < 4
+        || nodes.0 == nodes.1
+        || scan.uses(op.value()) != 1
+    {
+        return false;
+    }
+    let Some(InstructionData::Binary { args, .. }) = definition(&unit.func.dfg, op.value()) else {
+        return false;
+    };
+    let is_old = |&it: &Value| {
+        unit.func.dfg.value_is_real(it)
+            && scan.load_of(it).is_some_and(|it| {
+                it + 1 == source && scan.places[it].is_same_range(&scan.places[source])
+            })
+    };
+    if !args.iter().any(is_old) {
+        return false;
+    }
+    unit.need_loops();
+    unit.loops.depth(nodes.0) > unit.loops.depth(nodes.1)
 }
 
 fn may_be_carried(unit: &mut Unit, loaded: Value, depth: u32) -> bool {

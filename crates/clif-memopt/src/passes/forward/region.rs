@@ -1,6 +1,6 @@
 //! The search for a load's bytes beyond a join.
 
-use super::{is_cheap, may_be_carried};
+use super::{is_cheap, may_be_carried, splits_update};
 use crate::Map;
 use crate::analysis::address::Base;
 use crate::analysis::alias::Place;
@@ -256,7 +256,9 @@ impl Region {
             Contents::Known(parts, _) if within == Within::Block && parts[..] == [own] => {
                 Offer::Entering(0)
             }
-            Contents::Known(parts, source) if is_cheap(&parts) => {
+            Contents::Known(parts, source)
+                if is_cheap(&parts) && !splits_update(unit, source, query.at) =>
+            {
                 let depth = carried.get(&source).copied();
                 if depth
                     .is_some_and(|it| !self.may_carry(unit, unit.scan.ops[query.at].value(), it))

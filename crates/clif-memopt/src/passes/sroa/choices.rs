@@ -7,9 +7,10 @@
 use crate::analysis::cfg::Node;
 use crate::analysis::scan::{Kind, Object, ObjectKind, Origin};
 use crate::model::access::Access;
-use crate::model::bytes::{Bytes, Part, carrier};
+use crate::model::bytes::{Bytes, Part, Parts, carrier};
 use crate::rewrite::assemble::{assemble, loaded};
 use crate::rewrite::edges::{append_arg, point_on_edge};
+use crate::rewrite::transfer::{Memory, Transfer};
 use crate::rewrite::values::{before, before_as, duplicate, remove, replace};
 use crate::rule::Rule;
 use crate::unit::Unit;
@@ -23,6 +24,8 @@ use smallvec::SmallVec;
 
 /// The most addresses that are all accessed in place of one.
 const MOST_ARMS: usize = 4;
+/// The longest copy through a choice that is taken apart.
+const LONGEST_COPY: u32 = 32;
 /// The most edges onto which a load is copied.
 const MOST_EDGES: usize = 8;
 
@@ -56,12 +59,46 @@ pub(super) fn run(unit: &mut Unit) -> bool {
     let (rewrites, blocks) = (unit.gate.rewrites, unit.func.dfg.num_blocks());
     for group in accesses.chunk_by(|a, b| a.0 == b.0) {
         let ops: SmallVec<[usize; 8]> = group.iter().map(|it| it.1).collect();
-        rewrite(unit, group[0].0, &ops, &is_hidden);
+        if !(is_hidden[group[0].0.index()] && open_copies(unit, &ops)) {
+            rewrite(unit, group[0].0, &ops, &is_hidden);
+        }
     }
     if unit.func.dfg.num_blocks() != blocks {
         unit.graph_changed();
     } else if unit.gate.rewrites != rewrites {
         unit.instructions_changed();
+    }
+    unit.gate.rewrites != rewrites
+}
+
+/// Turns short copies through a choice into loads and stores, for the next round to take on.
+fn open_copies(unit: &mut Unit, ops: &[usize]) -> bool {
+    let rewrites = unit.gate.rewrites;
+    for &at in ops {
+        let source = match unit.scan.ops[at].kind {
+            Kind::CopyFrom => unit.scan.ops[at],
+            Kind::CopyTo => unit.scan.ops[at - 1],
+            _ => continue,
+        };
+        if source.size <= LONGEST_COPY
+            && unit.scan.can_load_untagged(&source)
+            && unit.allow(Rule::ExpandCopy, source.inst)
+        {
+            let (call, mut parts) = (Transfer::of(unit.func, source.inst), Parts::new());
+            let cursor = &mut before(unit.func, call.inst);
+            for start in (0..source.size).step_by(8) {
+                Memory::of_transfer(call.from, source.size).read(
+                    cursor,
+                    start,
+                    8.min(source.size - start),
+                    None,
+                    &mut parts,
+                );
+            }
+            Memory::of_transfer(call.to, source.size).write(cursor, &parts, 0, source.size);
+            call.remove(unit.func);
+            unit.scan.forget(at);
+        }
     }
     unit.gate.rewrites != rewrites
 }
