@@ -95,7 +95,10 @@ impl Case {
     }
 
     fn execute(&self, target: Target, output: &[Function]) -> Result<()> {
-        if self.options.shape_only {
+        if target.is_host() {
+            native::run(output, &self.expect.runs)?;
+        }
+        if self.options.no_checker {
             return Ok(());
         }
         let isa = self.options.isa(target)?;
@@ -111,9 +114,6 @@ impl Case {
                     }
                 }
             }
-        }
-        if target.is_host() {
-            native::run(output, &self.expect.runs)?;
         }
         Ok(())
     }

@@ -12,8 +12,8 @@ pub(crate) struct Options {
     pub(crate) targets: Vec<Target>,
     /// Whether the test is repeated with every `notrap` taken out.
     pub(crate) also_trapping: bool,
-    /// Whether it is impossible to run.
-    pub(crate) shape_only: bool,
+    /// Whether the checker, or Cranelift's back end, cannot take the input.
+    pub(crate) no_checker: bool,
     config: Config,
     passes: Vec<Pass>,
     facts: Facts,
@@ -50,7 +50,7 @@ impl Default for Options {
         Self {
             targets: vec![Target::X64, Target::Aarch64],
             also_trapping: false,
-            shape_only: false,
+            no_checker: false,
             config: Config::default().verify_passes(true).remarks(true),
             passes: Pass::ALL.into(),
             facts: common_facts(),
@@ -69,7 +69,7 @@ impl Options {
         let describe = |own| facts.clone().function(&func.name, own);
         match option.split_once('=').unwrap_or((option, "")) {
             ("also-trapping", _) => self.also_trapping = true,
-            ("shape-only", _) => self.shape_only = true,
+            ("no-checker", _) => self.no_checker = true,
             ("x86_64", _) => self.targets = vec![Target::X64],
             ("aarch64", _) => self.targets = vec![Target::Aarch64],
             ("passes", list) => self.passes = Pass::parse_list(list)?,
