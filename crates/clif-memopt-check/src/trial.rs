@@ -159,6 +159,7 @@ impl<'a> Trial<'a> {
         }
         if let Some(compiled) = &self.compiled
             && let Replayed::Differs(how) = self.replay(compiled, entry, input, &trace, false)
+            && !trace.has_adjacent_atomic_stores()
         {
             let stock_is_wrong = self.stock_is_wrong(entry, input, &trace);
             if !(stock_is_wrong && trace.has_poll()) {

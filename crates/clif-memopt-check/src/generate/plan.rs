@@ -39,6 +39,8 @@ pub(super) struct Plan {
     pub(super) native: bool,
     /// It has big-endian accesses, which neither target can compile.
     pub(super) big_endian: bool,
+    /// Some function has a stack map.
+    pub(super) has_stack_maps: bool,
     pub(super) regions: Regions,
     pub(super) defined: Vec<Interface>,
     pub(super) imports: Vec<Interface>,
@@ -87,7 +89,15 @@ impl Plan {
             };
             imports.push(Interface::described(dice, symbol, native));
         }
-        Self { target, native, big_endian: !native && dice.percent(40), regions, defined, imports }
+        Self {
+            target,
+            native,
+            has_stack_maps: false,
+            big_endian: !native && dice.percent(40),
+            regions,
+            defined,
+            imports,
+        }
     }
 
     /// A checker with facts and a configuration, and a word for each setting.
@@ -137,8 +147,15 @@ impl Plan {
         let config = self.limit(dice, config, &mut notes);
         let checker = Checker::new(isa, config).facts(self.describe(facts));
         let mut checker = checker.visible_after_trap(visible).module_wide_regions(is_module_wide);
-        (checker.patience, checker.lowers) = (300, lowers);
+        (checker.patience, checker.lowers) =
+            (300, lowers && !(self.has_stack_maps && self.passes_by_value()));
         (checker, notes)
+    }
+
+    /// Cranelift's back end fails a debug assertion on such a call if it has a stack map.
+    pub(super) fn passes_by_value(&self) -> bool {
+        let mut params = self.defined.iter().chain(&self.imports).flat_map(|it| &it.params);
+        params.any(|it| matches!(it, Param::ByValue(_)))
     }
 
     /// Sometimes leaves out passes, so that each meets what the others would have removed.

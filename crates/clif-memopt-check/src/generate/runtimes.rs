@@ -9,6 +9,10 @@ use cranelift_codegen::isa::CallConv;
 
 /// A reference is spilled where stack maps name it, and loaded again after the calls.
 pub(super) fn safepoint(body: &mut Body) {
+    if body.plan.native && body.plan.passes_by_value() {
+        return plain(body);
+    }
+    body.plan.has_stack_maps = true;
     let root = body.new_slot(8);
     let Base::Slot(slot) = root.base else { unreachable!("it was just made") };
     body.assign(root, I64);

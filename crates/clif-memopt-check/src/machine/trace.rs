@@ -141,6 +141,15 @@ pub(crate) struct Trace {
 }
 
 impl Trace {
+    /// Whether one atomic store directly follows another. Cranelift drops the second if it is the
+    /// same, which is as if no other thread had run between them.
+    pub(crate) fn has_adjacent_atomic_stores(&self) -> bool {
+        let is_store = |event: &Event| matches!(event, Event::Observation(it) if it.moment == Moment::Barrier(Opcode::AtomicStore));
+        let seen: Vec<_> =
+            self.events.iter().filter(|it| !matches!(it, Event::Response(_))).collect();
+        seen.windows(2).any(|pair| is_store(pair[0]) && is_store(pair[1]))
+    }
+
     /// Whether another thread answered a poll, which Cranelift takes to be impossible.
     pub(crate) fn has_poll(&self) -> bool {
         self.events.iter().any(|it| matches!(it, Event::Wake(_)))
