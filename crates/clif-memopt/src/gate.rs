@@ -48,7 +48,7 @@ impl Gate {
         rule: Rule,
         subject: impl Into<AnyEntity>,
     ) -> bool {
-        if self.fuel == Some(0) || crate::tune(rule.name(), 1) == 0 {
+        if self.fuel == Some(0) {
             return false;
         }
         self.fuel = self.fuel.map(|it| it - 1);

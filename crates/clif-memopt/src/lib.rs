@@ -76,21 +76,3 @@ type Map<K, V> = hashbrown::HashMap<K, V, rustc_hash::FxBuildHasher>;
 #[doc = include_str!("../../../README.md")]
 #[doc = include_str!("../../../docs/adopting.md")]
 struct Manual;
-
-// TUNE
-#[cfg(feature = "std")]
-pub(crate) fn tune(name: &'static str, default: u32) -> u32 {
-    static ON: std::sync::OnceLock<Map<alloc::string::String, u32>> = std::sync::OnceLock::new();
-    let on = ON.get_or_init(|| {
-        std::env::var("T")
-            .unwrap_or_default()
-            .split(',')
-            .filter_map(|it| {
-                let (k, v) = it.split_once(':').unwrap_or((it, "0"));
-                Some((k.into(), v.parse().ok()?))
-            })
-            .filter(|it: &(alloc::string::String, u32)| !it.0.is_empty())
-            .collect()
-    });
-    if on.is_empty() { default } else { on.get(name).copied().unwrap_or(default) }
-}

@@ -113,13 +113,31 @@ impl<M: Module> OptimizingModule<M> {
     /// A function knows its callees only by number, and facts usually go by name.
     fn learn_names(&mut self, id: FuncId, func: &Function) {
         let (declarations, program) = (self.inner.declarations(), &mut self.optimizer.program);
-        let own = UserExternalName::new(0, id.as_u32());
-        for user in func.params.user_named_funcs().values().chain([&own]) {
+        // A helper that we might call may be declared already, and differently.
+        let helpers = self.optimizer.config.facts.helper_names().filter_map(|name| {
+            match declarations.get_name(name)? {
+                FuncOrDataId::Func(id) => Some(UserExternalName::new(0, id.as_u32())),
+                FuncOrDataId::Data(id) => Some(UserExternalName::new(1, id.as_u32())),
+            }
+        });
+        let imports = func.params.user_named_funcs().values().cloned();
+        for (user, is_helper) in imports
+            .chain([UserExternalName::new(0, id.as_u32())])
+            .map(|it| (it, false))
+            .chain(helpers.map(|it| (it, true)))
+        {
+            let user = &user;
             let name = match user.namespace {
                 0 => {
                     let declared = declarations.get_function_decl(FuncId::from_u32(user.index));
                     if declared.linkage != Linkage::Import {
                         program.defined.entry(user.clone().into()).or_insert(None);
+                    }
+                    if is_helper {
+                        program
+                            .helper_signatures
+                            .entry(user.clone())
+                            .or_insert_with(|| declared.signature.clone());
                     }
                     &declared.name
                 }

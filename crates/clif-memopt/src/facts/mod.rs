@@ -174,6 +174,19 @@ impl Facts {
         &self.runtimes
     }
 
+    /// The names of all the functions to which passes may create calls.
+    #[cfg(feature = "module")]
+    pub(crate) fn helper_names(&self) -> impl Iterator<Item = &str> {
+        let library = ["memcpy", "memmove", "memset", "calloc"]
+            .into_iter()
+            .filter(|_| !self.functions.is_empty());
+        let fused = self.runtimes.iter().flat_map(|it| [&it.store_strong, &it.retain_autorelease]);
+        library.chain(fused.filter_map(|it| match it {
+            Some(Symbol::Name(name)) => Some(name.as_str()),
+            _ => None,
+        }))
+    }
+
     /// Whether the region with this `user_id` is volatile.
     pub fn is_volatile_region(&self, user_id: u32) -> bool {
         self.all_volatile || self.volatile_regions.contains(&user_id)

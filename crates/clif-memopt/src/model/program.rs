@@ -51,6 +51,8 @@ pub(crate) struct Program {
     pub(crate) kept_cost: u64,
     /// Whether someone will turn a new `%name` import into one that links.
     pub(crate) declares_imports: bool,
+    /// How the module has declared the helpers that passes may call.
+    pub(crate) helper_signatures: Map<UserExternalName, Signature>,
     names: Map<UserExternalName, String>,
     users: Map<String, UserExternalName>,
     /// The facts about `Memcpy`, `Memmove`, `Memset` and `Memcmp`.
@@ -70,6 +72,7 @@ impl Default for Program {
             spare_growth: INITIAL_GROWTH,
             kept_cost: 0,
             declares_imports: false,
+            helper_signatures: Map::default(),
             names,
             users,
             libcalls: [copy, shift, fill, compares],

@@ -40,7 +40,11 @@ impl Helper {
             return None;
         }
         let symbol = match symbol {
-            Symbol::Name(name) if let Some(user) = program.user_name(name) => user.clone().into(),
+            Symbol::Name(name) if let Some(user) = program.user_name(name) => {
+                let is_declared_so = !program.declares_imports
+                    || program.helper_signatures.get(user) == Some(&signature);
+                is_declared_so.then(|| user.clone().into())?
+            }
             // Such a name links only where the function's own imports go by name.
             Symbol::Name(_)
                 if program.declares_imports || func.params.user_named_funcs().is_empty() =>

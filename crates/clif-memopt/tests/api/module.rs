@@ -184,3 +184,16 @@ fn a_preset_yields_to_a_definition() {
     declare(&mut module, Linkage::Local, &ADD.replace("%add", "%malloc"));
     assert_eq!(loads_and_calls(&define(&mut module, ZEROED_BLOCK)), [0, 2]);
 }
+#[test]
+fn a_helper_that_is_declared_otherwise_is_not_called() {
+    let mut module = object_module(Config::default().facts(Facts::default().libc()));
+    declare(&mut module, Linkage::Import, &ADD.replace("%add", "%calloc"));
+    assert_eq!(loads_and_calls(&define(&mut module, ZEROED_BLOCK)), [0, 2]);
+}
+
+#[test]
+fn a_helper_that_the_module_defines_is_not_called() {
+    let mut module = object_module(Config::default().facts(Facts::default().libc()));
+    declare(&mut module, Linkage::Local, &SAMPLE.replace("%sample", "%calloc"));
+    assert_eq!(loads_and_calls(&define(&mut module, ZEROED_BLOCK)), [0, 2]);
+}
