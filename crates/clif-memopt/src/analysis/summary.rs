@@ -49,6 +49,7 @@ pub(crate) fn summarize(
         if let Some(index) =
             op.origin.object().map(|it| it.as_u32() as usize).filter(|&it| borrowed[it])
         {
+            summary.assumes_alignment |= op.is_aligned;
             touched[index].0 |= op.is_reader();
             touched[index].1 |= op.is_writer();
         } else {

@@ -129,6 +129,7 @@ impl Walk<'_> {
     fn ordinary_call(&mut self, call: &Call, facts: Option<&FunctionFacts>, is_observed: bool) {
         self.scan.census.calls += 1;
         let returned = facts.and_then(|it| it.returns_param);
+        let is_aligned = facts.is_some_and(|it| it.assumes_alignment);
         let ends_block = self.func.dfg.insts[self.inst].opcode().is_terminator();
         let mut written = SmallVec::<[(usize, u32, Option<u32>); 4]>::new();
         for (index, (&arg, abi)) in call.args.iter().zip(&call.signature.params).enumerate() {
@@ -155,7 +156,7 @@ impl Walk<'_> {
             let reach = size.max(param.readable).max(param.writable);
             let is_unused = access == Access::Unused && param.readable > 0;
             if is_unused || matches!(access, Access::Read | Access::ReadWrite) {
-                self.through(call, index, Op { size: reach, ..self.blank(Kind::Read) });
+                self.through(call, index, Op { size: reach, is_aligned, ..self.blank(Kind::Read) });
             }
             if param.writable > 0 || !matches!(access, Access::Read | Access::Unused) {
                 let is_certain =
@@ -164,7 +165,7 @@ impl Walk<'_> {
             }
         }
         for &(index, size, _) in &written {
-            self.through(call, index, Op { size, ..self.blank(Kind::Write) });
+            self.through(call, index, Op { size, is_aligned, ..self.blank(Kind::Write) });
         }
         // Our frame is gone by the time that the callee of a tail call runs.
         if self.func.dfg.insts[self.inst].opcode().is_return() {

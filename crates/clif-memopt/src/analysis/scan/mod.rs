@@ -80,6 +80,8 @@ pub(crate) struct Op {
     pub(crate) inst: Inst,
     pub(super) node: u32,
     pub(crate) is_volatile: bool,
+    /// Whether it, or an access that its callee makes, is marked `aligned`.
+    pub(crate) is_aligned: bool,
     /// For a copy's destination, whether the source may overlap it.
     pub(crate) is_move: bool,
     /// Whether the running pass has pointed it elsewhere, so that it may not be what it says.

@@ -197,6 +197,7 @@ impl Walk<'_> {
         let (trap, region) = (access.flags.trap_code(), access.flags.region());
         let op = Op {
             trap,
+            is_aligned: access.flags.is_aligned(),
             offset: access.offset,
             operand: access.address_operand() as u16,
             size: if access.ty.is_dynamic_vector() { UNKNOWN_SIZE } else { access.ty.bytes() },
@@ -238,6 +239,7 @@ impl Walk<'_> {
             inst: self.inst,
             node: self.node as u32,
             is_volatile: false,
+            is_aligned: false,
             is_move: false,
             is_redirected: false,
             trap: None,

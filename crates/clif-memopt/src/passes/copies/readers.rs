@@ -6,6 +6,7 @@
 //! until the reader is done. A callee must have only borrowed the pointer, so that it cannot tell
 //! the two addresses apart, and the original must be as well aligned as the copy was.
 
+use super::temporaries::{alignment, needed_alignment};
 use super::{Copy, Scratch};
 use crate::analysis::alias::Place;
 use crate::analysis::scan::Kind;
@@ -106,7 +107,7 @@ fn try_reader(unit: &mut Unit, copy: &Copy, at: usize, inside: u32) {
     });
     if !(is_by_value || own.into_iter().all(is_harmless))
         || !scan.all_between(unit.cfg, copy.ops.end - 1, scan.ops_of(at).start, is_harmless)
-        || (op.kind == Kind::Read && !is_by_value && !is_as_aligned(unit, copy))
+        || (op.kind == Kind::Read && !is_by_value && !is_as_aligned(unit, copy, op.is_aligned))
     {
         return;
     }
@@ -142,11 +143,11 @@ fn keep_apart(unit: &mut Unit, at: usize, original: &Place) -> bool {
     true
 }
 
-fn is_as_aligned(unit: &Unit, copy: &Copy) -> bool {
+fn is_as_aligned(unit: &Unit, copy: &Copy, is_relied_on: bool) -> bool {
     let slot = unit.scan.slot_of(&unit.scan.ops[copy.write]);
     let offset = unit.scan.ops[copy.write].origin.offset();
     slot.zip(offset).is_some_and(|(slot, offset)| {
-        let needed = 1 << unit.func.sized_stack_slots[slot].align_shift.min(4);
-        offset % needed == 0 && super::temporaries::alignment(unit, copy.read) >= needed as u32
+        let needed = needed_alignment(unit, slot, is_relied_on);
+        offset % needed as i32 == 0 && alignment(unit, copy.read) >= needed
     })
 }

@@ -12,7 +12,6 @@
 use super::{Copy, Scratch};
 use crate::analysis::accessible::{Use, byte_mask};
 use crate::analysis::scan::{Kind, ObjectData, Scan};
-use crate::model::access::Access;
 use crate::rewrite::slots::{can_redirect, redirect};
 use crate::rewrite::transfer::Transfer;
 use crate::rewrite::values::{before, can_recompute, recompute, remove};
@@ -66,11 +65,16 @@ impl End {
         self.offset <= start && end <= self.offset + i64::from(size)
     }
 
-    fn alignment(&self, func: &Function) -> u32 {
-        // Frontends that give none get a word's, and code that we cannot see may rely on that.
-        let least = if self.data.is_private() { 0 } else { 3 };
-        1 << func.sized_stack_slots[self.slot].align_shift.clamp(least, 4)
+    fn alignment(&self, unit: &Unit) -> u32 {
+        let is_relied_on =
+            !self.data.is_private() || self.ops.iter().any(|&at| unit.scan.ops[at].is_aligned);
+        needed_alignment(unit, self.slot, is_relied_on)
     }
+}
+
+/// Cranelift aligns every slot to a word, and a frontend that asks for less may rely on that.
+pub(super) fn needed_alignment(unit: &Unit, slot: StackSlot, is_relied_on: bool) -> u32 {
+    1 << unit.func.sized_stack_slots[slot].align_shift.clamp(if is_relied_on { 3 } else { 0 }, 4)
 }
 
 /// The alignment that an op's address surely has.
@@ -78,14 +82,11 @@ pub(super) fn alignment(unit: &Unit, at: usize) -> u32 {
     let op = &unit.scan.ops[at];
     match (unit.scan.slot_of(op), op.origin.offset()) {
         (Some(slot), Some(offset)) => {
-            1 << offset
-                .trailing_zeros()
-                .min(unit.func.sized_stack_slots[slot].align_shift.min(4).into())
+            1 << offset.trailing_zeros().min(needed_alignment(unit, slot, true).ilog2())
         }
         // Some frontends call every access aligned, but no scalar needs more than the target forgives.
-        _ => Access::decode(&unit.func.dfg, op.inst)
-            .filter(|it| it.flags.is_aligned())
-            .map_or(1, |_| op.size.min(8)),
+        _ if op.is_aligned => op.size.min(8),
+        _ => 1,
     }
 }
 
@@ -166,7 +167,7 @@ fn live_on(
     if !target.is_covered(copy.to.size)
         || !target.ops.iter().all(follows)
         || !escapes_late
-        || shift % i64::from(target.alignment(unit.func)) != 0
+        || shift % i64::from(target.alignment(unit)) != 0
     {
         return false;
     }
@@ -205,7 +206,7 @@ fn build_in_place(unit: &mut Unit, copy: &Copy, source: &End) -> bool {
             && scan.ops[at].origin.offset().is_some()
             && can_redirect(unit.func, scan, &scan.ops[at])
     };
-    let needed = source.alignment(unit.func);
+    let needed = source.alignment(unit);
     let can_align =
         scan.slot_of(&write).zip(write.origin.offset()).filter(|it| it.1 % needed as i32 == 0);
     let start = scan.ops[first].inst;

@@ -152,11 +152,21 @@ fn is_legal(unit: &Unit, inst: Inst, call: &Call, body: &Body) -> bool {
         || body.handler_convention.is_none_or(|it| it == Some(call.signature.call_conv));
     call.signature.params.iter().filter_map(|it| by_value_size(it.purpose)).all(can_copy)
         && !unit.func.debug_tags.has(inst)
- && can_locate(unit.func, &body.func)
+ // Cranelift cannot give a stack map to a call that passes a structure by value.
+ && (unit.func.dfg.user_stack_map_entries(inst).is_none() || !passes_by_value(&body.func))
+        && can_locate(unit.func, &body.func)
         // Without its region, nothing would say that an access is volatile.
         && (keeps_regions || !unit.around.has_volatile_region(unit.func))
         && (body.func.stack_limit.is_none() || unit.func.stack_limit.is_some())
         && (!opcode.is_branch() || handlers_fit())
+}
+
+fn passes_by_value(body: &Function) -> bool {
+    body.dfg
+        .signatures
+        .values()
+        .flat_map(|it| &it.params)
+        .any(|it| by_value_size(it.purpose).is_some())
 }
 
 /// Cranelift cannot store the source location just below a function's first.
