@@ -16,7 +16,8 @@ const UNDECLARED: u32 = u32::MAX;
 
 pub(crate) fn derive(func: &Function, env: &Environment<'_>, heaps: &Heaps<'_>) -> Facts {
     // A memory or table never shrinks. If it moves, the code loads its base anew.
-    let mut facts = Facts::default().memory_stays_mapped();
+    // What other threads can change is marked volatile below.
+    let mut facts = Facts::default().memory_stays_mapped().memory_is_never_polled();
     let shared = &env.origin.shared_regions;
     let mut bulk_regions = vec![UNDECLARED];
     for (region, data) in func.dfg.alias_regions.iter() {
@@ -30,6 +31,8 @@ pub(crate) fn derive(func: &Function, env: &Environment<'_>, heaps: &Heaps<'_>) 
         };
         if is_volatile {
             facts = facts.volatile_region(id);
+        } else if kind == RegionKind::LinearMemory {
+            facts = facts.contiguous_region(id);
         }
         use RegionKind::{GcHeap, LinearMemory, Segment, Table};
         if matches!(kind, LinearMemory | Table | GcHeap | Segment) {

@@ -2,10 +2,12 @@
 
 use super::Loop;
 use super::fields::{Fields, MOST, Mask, members};
+use super::overlap::is_narrow;
 use super::plan::Plan;
 use super::trace::{Action, Event, Trace};
 use crate::analysis::cfg::Node;
 use crate::analysis::pressure::Pressure;
+use crate::analysis::scan::Kind;
 use crate::unit::Unit;
 use smallvec::SmallVec;
 
@@ -13,6 +15,8 @@ use smallvec::SmallVec;
 const TEST: f32 = 3.0;
 /// If the store's address does not change, Cranelift hoists the arithmetic.
 const HOISTED_TEST: f32 = 1.5;
+/// With 32-bit pointers a load also extends its value for free, where a register needs a move.
+const NARROW_TEST: f32 = 7.0;
 /// The least that a loop must gain on each round.
 const LEAST_GAIN: f32 = 0.25;
 /// A field gets a register only if that saves this many loads on each round.
@@ -27,13 +31,25 @@ pub(super) type Savings = [f32; MOST];
 fn weight(unit: &Unit, body: Loop, event: &Event) -> f32 {
     let (op, place) = (&unit.scan.ops[event.at], &unit.scan.places[event.at]);
     let each = match event.action {
+        Action::Load if unit.target.is_x64 && is_updated_in_place(unit, event.at) => -1.0,
         // Extending a narrow register takes as many instructions as the load did.
         Action::Load if op.size >= 4 => 1.0,
+        Action::Test { .. } if is_narrow(&unit.func.dfg, op.address()) => -NARROW_TEST,
         Action::Test { .. } if unit.scan.birth(place) < body.header => -HOISTED_TEST,
         Action::Test { .. } => -TEST,
         _ => 0.0,
     };
     each * unit.loops.frequency(op.node())
+}
+
+/// Whether a load, an operation and a store are one instruction on x86-64. A shadow needs two.
+fn is_updated_in_place(unit: &Unit, load: usize) -> bool {
+    let scan = &*unit.scan;
+    scan.ops.get(load + 1).is_some_and(|next| {
+        next.kind == Kind::Store
+            && scan.places[load + 1].is_same_range(&scan.places[load])
+            && [scan.ops[load].value(), next.value()].iter().all(|&it| scan.uses(it) == 1)
+    })
 }
 
 fn is_enough(unit: &Unit, body: Loop, gain: f32) -> bool {

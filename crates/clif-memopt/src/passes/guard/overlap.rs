@@ -19,15 +19,19 @@ impl Operands {
         let ((stored, ahead), (kept, behind)) = (peel(dfg, stored), peel(dfg, kept));
         let (stored, kept) = without_shared_addend(dfg, stored, kept).unwrap_or((stored, kept));
         let (stored, kept) = narrow(dfg, stored).zip(narrow(dfg, kept)).unwrap_or((stored, kept));
-        Self { stored, kept, gap: ahead.wrapping_sub(behind) }
+        // Cranelift would add a constant anew for each test.
+        let (kept, further) = peel(dfg, kept);
+        Self { stored, kept, gap: ahead.wrapping_sub(behind).wrapping_sub(further) }
     }
 
     /// If the store indexes an array in the kept object, where that array starts.
     pub(super) fn array_offset(&self, dfg: &DataFlowGraph) -> Option<i64> {
-        let ((stored, ahead), (kept, behind)) = (peel(dfg, self.stored), peel(dfg, self.kept));
-        let (_, start) =
-            addends(dfg, stored)?.map(|it| peel(dfg, it)).into_iter().find(|it| it.0 == kept)?;
-        Some(self.gap.wrapping_add(ahead).wrapping_add(start).wrapping_sub(behind))
+        let (stored, ahead) = peel(dfg, self.stored);
+        let (_, start) = addends(dfg, stored)?
+            .map(|it| peel(dfg, it))
+            .into_iter()
+            .find(|it| it.0 == self.kept)?;
+        Some(self.gap.wrapping_add(ahead).wrapping_add(start))
     }
 
     /// Whether the bytes between two offsets from each address may have one in common.
@@ -59,9 +63,18 @@ fn addends(dfg: &DataFlowGraph, sum: Value) -> Option<[Value; 2]> {
 
 /// Splits off a constant addend.
 fn peel(dfg: &DataFlowGraph, value: Value) -> (Value, i64) {
-    let split = addends(dfg, value)
-        .and_then(|[x, y]| Some((x, sign_extend(literal(dfg, y)?, dfg.value_type(y)))));
-    split.unwrap_or((dfg.resolve_aliases(value), 0))
+    let number = |it| Some(sign_extend(literal(dfg, it)?, dfg.value_type(it)));
+    let split = match definition(dfg, value) {
+        Some(&InstructionData::Binary { opcode: Opcode::Iadd, args: [x, y] }) => {
+            number(y).map(|it| (x, it))
+        }
+        Some(&InstructionData::Binary { opcode: Opcode::Isub, args: [x, y] }) => {
+            number(y).map(|it| (x, it.wrapping_neg()))
+        }
+        _ => None,
+    };
+    let (rest, constant) = split.unwrap_or((value, 0));
+    (dfg.resolve_aliases(rest), constant)
 }
 
 fn without_shared_addend(dfg: &DataFlowGraph, a: Value, b: Value) -> Option<(Value, Value)> {
@@ -76,4 +89,9 @@ fn narrow(dfg: &DataFlowGraph, value: Value) -> Option<Value> {
         }
         _ => None,
     }
+}
+
+/// Whether an address is a heap's base plus a 32-bit pointer.
+pub(super) fn is_narrow(dfg: &DataFlowGraph, address: Value) -> bool {
+    addends(dfg, peel(dfg, address).0).is_some_and(|[_, index]| narrow(dfg, index).is_some())
 }
