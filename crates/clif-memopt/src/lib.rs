@@ -46,6 +46,7 @@ mod gate;
 mod model;
 #[cfg(feature = "module")]
 mod module;
+mod named;
 mod optimizer;
 mod pass;
 mod passes;

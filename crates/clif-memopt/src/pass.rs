@@ -1,53 +1,26 @@
 //! The names of the passes.
 
+use crate::named::named_enum;
 use alloc::string::String;
+use alloc::vec::Vec;
 use core::fmt;
 use core::str::FromStr;
 
-macro_rules! passes {
-    ($($variant:ident $name:literal $summary:literal,)*) => {
-        /// A pass that can be switched on or off.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        #[non_exhaustive]
-        pub enum Pass {
-            $(#[doc = $summary] $variant,)*
-        }
-
-        impl Pass {
-            /// Every pass.
-            pub const ALL: &[Self] = &[$(Self::$variant),*];
-
-            /// The name by which a command line selects it.
-            pub fn name(self) -> &'static str {
-                match self { $(Self::$variant => $name,)* }
-            }
-
-            /// One sentence on what it does.
-            pub fn summary(self) -> &'static str {
-                match self { $(Self::$variant => $summary,)* }
-            }
-        }
-    };
-}
-
-passes! {
-    Sroa "sroa" "Splits stack slots and keeps the pieces in SSA values.",
-    Branches "branches" "Folds and threads branches whose outcome is known.",
-    Dce "dce" "Removes unused values, block parameters and loads.",
-    Copies "copies" "Shortens and removes copies and fills.",
-    Forward "forward" "Replaces loads by values that are already known, and moves them out of loops.",
-    Guard "guard" "Keeps hot memory in registers across stores that may alias it, by testing each one.",
-    Dse "dse" "Removes stores that nothing can observe.",
-    Motion "motion" "Moves loads and stores into, or out of, branches and loops.",
-    Calls "calls" "Fuses and removes calls to allocators and reference-counting helpers.",
-    Expand "expand" "Turns small copies and fills into loads and stores.",
-    Merge "merge" "Combines neighbouring loads or stores into wider ones.",
-    Frame "frame" "Shrinks stack slots, and lets those with disjoint lives share space.",
-}
-
-impl fmt::Display for Pass {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
+named_enum! {
+    /// A pass that can be switched on or off.
+    Pass {
+        Sroa "sroa" "Splits stack slots and keeps the pieces in SSA values.",
+        Branches "branches" "Folds and threads branches whose outcome is known.",
+        Dce "dce" "Removes unused values, block parameters and loads.",
+        Copies "copies" "Shortens and removes copies and fills.",
+        Forward "forward" "Replaces loads by values that are already known, and moves them out of loops.",
+        Guard "guard" "Keeps hot memory in registers across stores that may alias it, by testing each one.",
+        Dse "dse" "Removes stores that nothing can observe.",
+        Motion "motion" "Moves loads and stores into, or out of, branches and loops.",
+        Calls "calls" "Fuses and removes calls to allocators and reference-counting helpers.",
+        Expand "expand" "Turns small copies and fills into loads and stores.",
+        Merge "merge" "Combines neighbouring loads or stores into wider ones.",
+        Frame "frame" "Shrinks stack slots, and lets those with disjoint lives share space.",
     }
 }
 
@@ -75,7 +48,7 @@ impl FromStr for Pass {
 
 impl Pass {
     /// Parses `all`, `none`, or names separated by commas.
-    pub fn parse_list(list: &str) -> Result<alloc::vec::Vec<Self>, UnknownPass> {
+    pub fn parse_list(list: &str) -> Result<Vec<Self>, UnknownPass> {
         match list {
             "all" => Ok(Self::ALL.into()),
             "none" => Ok([].into()),
