@@ -181,6 +181,12 @@ impl FunctionFacts {
         Self { role: Some(role), ..facts }
     }
 
+    /// The parameter that its first result equals, if it has a result.
+    pub(crate) fn returned_param(&self) -> Option<usize> {
+        let is_transfer = matches!(self.role, Some(Role::Memcpy | Role::Memmove | Role::Memset));
+        self.returns_param.or(is_transfer.then_some(0))
+    }
+
     /// Sets [`reads`](field@Self::reads).
     #[must_use]
     pub fn reads(self, reads: Memory) -> Self {

@@ -7,6 +7,7 @@
 //! | Shape | What Cranelift does | What we insert |
 //! |---|---|---|
 //! | A store, a path that may never end, the same store again | Deletes the first, though the path reads it or it would have trapped | A `trapz` of a constant, which counts as a reader and is then folded away |
+//! | A store in a loop, or one that can trap, and the same store again | Deletes the first, though a call or trap in the loop sees it, or a load needs it to trap first | The same |
 //! | A store with a region, then an access without | Ignores the store | A `sequence_point`, which ends what it remembers |
 //! | A trapping store of what was just loaded there | Deletes it, though the page may be read-only | A `sequence_point` |
 //! | A poll or a volatile access after another access to its address | Merges the two | A `sequence_point` |
@@ -81,13 +82,49 @@ pub(crate) fn protect(unit: &mut Unit) {
         }
         before(unit.func, inst).ins().sequence_point();
     }
+    let mut readers = Vec::new();
     if census.stores > 1 && unit.cfg.has_cycles {
-        for node in find_endless_paths(unit) {
-            let first = unit.func.layout.first_inst(unit.cfg.block(node)).expect("a terminator");
-            let at = &mut before(unit.func, first);
-            let one = at.ins().iconst(I8, 1);
-            at.ins().trapz(one, TrapCode::HEAP_OUT_OF_BOUNDS);
-        }
+        let blocks = find_endless_paths(unit).into_iter().map(|it| unit.cfg.block(it));
+        readers.extend(blocks.filter_map(|it| unit.func.layout.first_inst(it)));
+    }
+    if census.stores > 1 && (unit.cfg.has_cycles || census.trapping_stores > 1) {
+        find_repeated_stores(unit, &mut readers);
+    }
+    for inst in readers {
+        let at = &mut before(unit.func, inst);
+        let one = at.ins().iconst(I8, 1);
+        at.ins().trapz(one, TrapCode::HEAP_OUT_OF_BOUNDS);
+    }
+}
+
+/// Finds the instructions after the stores that Cranelift may wrongly take to be overwritten. It
+/// pairs a store only with the next of its region, and any later load shields an untagged one.
+fn find_repeated_stores(unit: &mut Unit, readers: &mut Vec<Inst>) {
+    unit.need_places();
+    let scan = &*unit.scan;
+    let stores = (0..scan.ops.len()).filter(|&at| {
+        scan.ops[at].is_writer() && scan.ops[at].value.is_some() && scan.ops[at].kind != Kind::Fill
+    });
+    let mut stores: Vec<_> = stores
+        .map(|at| ((scan.places[at].base, scan.places[at].offset, scan.ops[at].size), at))
+        .collect();
+    stores.sort_unstable();
+    for &(_, at) in stores.chunk_by(|a, b| a.0 == b.0).flat_map(|same| &same[..same.len() - 1]) {
+        let op = &scan.ops[at];
+        let Some(access) = access_of(unit, op) else { continue };
+        let rest = &scan.ops[at + 1..scan.ops_in(op.node()).end];
+        let next = rest.iter().find(|it| it.kind != Kind::Gone);
+        let is_blind = |it: &Op| {
+            matches!(it.kind, Kind::Gone | Kind::Reset) || (it.is_writer() && it.region.is_some())
+        };
+        let is_at_risk = match access.flags.region() {
+            None => rest.iter().all(is_blind) && !unit.cfg.cycle_span(op.node()).is_empty(),
+            Some(_) => {
+                access.flags.trap_code().is_some()
+                    && !next.is_some_and(|it| it.kind == Kind::Trap || is_fence(unit, it))
+            }
+        };
+        readers.extend(unit.func.layout.next_inst(op.inst).filter(|_| is_at_risk));
     }
 }
 
@@ -254,11 +291,13 @@ fn find_write_backs(unit: &mut Unit, fences: &mut Vec<Inst>) {
     unit.need_dominators();
     for at in 0..unit.scan.ops.len() {
         let op = unit.scan.ops[at];
-        if op.kind == Kind::Store
-            && op.trap.is_some()
-            && may_be_load(unit, op.value(), at)
-            && unit.may_leave(at)
-        {
+        // We do not follow big-endian bytes, so any such store may be one.
+        let is_suspect = op.trap.is_some()
+            && match op.kind {
+                Kind::Store => may_be_load(unit, op.value(), at),
+                kind => kind == Kind::Write && !op.is_volatile,
+            };
+        if is_suspect && unit.may_leave(at) {
             fences.push(op.inst);
         }
     }

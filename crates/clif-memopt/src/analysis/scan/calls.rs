@@ -128,7 +128,9 @@ impl Walk<'_> {
     /// Reads come first and certain writes last, so that no order of the callee's is missed.
     fn ordinary_call(&mut self, call: &Call, facts: Option<&FunctionFacts>, is_observed: bool) {
         self.scan.census.calls += 1;
-        let returned = facts.and_then(|it| it.returns_param);
+        let returned = facts
+            .and_then(FunctionFacts::returned_param)
+            .filter(|_| !call.signature.returns.is_empty());
         let is_aligned = facts.is_some_and(|it| it.assumes_alignment);
         let ends_block = self.func.dfg.insts[self.inst].opcode().is_terminator();
         let mut written = SmallVec::<[(usize, u32, Option<u32>); 4]>::new();

@@ -8,7 +8,7 @@
 use crate::Map;
 use crate::analysis::cfg::Node;
 use crate::analysis::scan::Kind;
-use crate::facts::Role;
+use crate::facts::FunctionFacts;
 use crate::model::call::Call;
 use crate::model::constant::definition;
 use crate::rule::Rule;
@@ -22,15 +22,12 @@ fn returned_argument(unit: &Unit, inst: Inst) -> Option<Value> {
     let result = *dfg.inst_results(inst).first()?;
     let call = Call::decode(unit.func, inst)?;
     let facts = callees.of(unit.func, &call).facts;
-    let is_transfer =
-        matches!(facts.and_then(|it| it.role), Some(Role::Memcpy | Role::Memmove | Role::Memset));
     let helpers =
         callees.facts.runtimes.iter().flat_map(|it| {
             [Some(&it.retain), it.autorelease.as_ref(), it.retain_autorelease.as_ref()]
         });
-    let returns_first =
-        is_transfer || helpers.flatten().any(|it| callees.reaches(unit.func, &call, it));
-    let index = facts.and_then(|it| it.returns_param).or(returns_first.then_some(0))?;
+    let returns_first = helpers.flatten().any(|it| callees.reaches(unit.func, &call, it));
+    let index = facts.and_then(FunctionFacts::returned_param).or(returns_first.then_some(0))?;
     let arg = dfg.resolve_aliases(*call.args.get(index)?);
     let is_free =
         unit.scan.origin(arg).object().is_some_and(|it| unit.scan.objects[it].slot().is_some())

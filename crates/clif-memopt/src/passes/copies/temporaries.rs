@@ -11,6 +11,7 @@
 
 use super::{Copy, Scratch};
 use crate::analysis::accessible::{Use, byte_mask};
+use crate::analysis::cfg::Node;
 use crate::analysis::scan::{Kind, ObjectData, Scan};
 use crate::rewrite::slots::{can_redirect, redirect};
 use crate::rewrite::transfer::Transfer;
@@ -122,11 +123,17 @@ fn is_fresh(unit: &Unit, copy: &Copy, source: &End) -> bool {
     if unit.cfg.cycle_span(node).is_empty() && unit.cfg.cycle_span(home).is_empty() {
         return true;
     }
-    if source
-        .markers
-        .first()
-        .is_some_and(|&it| it < first && unit.around.lifetimes[&scan.ops[it].inst].begins)
-    {
+    // What happens before a loop that holds the copy is not repeated with it.
+    let is_in_same_round = |start: Node| {
+        node.saturating_sub(start) < MOST_OPS
+            && !(start + 1..=node).any(|it| unit.cfg.is_header(it))
+    };
+    let is_birth = |&it: &usize| {
+        it < first
+            && unit.around.lifetimes[&scan.ops[it].inst].begins
+            && is_in_same_round(scan.ops[it].node())
+    };
+    if source.markers.first().is_some_and(is_birth) {
         return true;
     }
     let mut written = 0;
@@ -146,6 +153,7 @@ fn is_fresh(unit: &Unit, copy: &Copy, source: &End) -> bool {
     let needed = if copy.from.size <= 64 { byte_mask(0, copy.from.size) } else { u64::MAX };
     let is_dominated = |&at: &usize| unit.dominators.dominates(home, scan.ops[at].node());
     written & needed == needed
+        && is_in_same_round(home)
         && source.is_covered(copy.from.size)
         && source.ops.iter().chain([&copy.read]).all(is_dominated)
 }
