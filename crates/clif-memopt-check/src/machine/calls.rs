@@ -215,8 +215,18 @@ impl<'a> Machine<'a> {
 
     /// Whether a callee can reach an argument's object through that argument alone.
     fn is_only_way_in(&self, index: usize, args: &[Val]) -> bool {
+        // The embedder finds a keyed slot without being given its address.
+        let is_keyed = |id| {
+            self.frames.iter().any(|frame| {
+                let slots = frame.body.func.sized_stack_slots.values();
+                (frame.objects.start..)
+                    .zip(slots)
+                    .any(|(own, slot)| own == id && slot.key.is_some())
+            })
+        };
         args[index].object().is_some_and(|id| {
             !self.memory.objects[id].address_stored
+                && !is_keyed(id)
                 && !self.escaped.contains(&id)
                 && args.iter().filter(|arg| arg.object() == Some(id)).count() == 1
         })

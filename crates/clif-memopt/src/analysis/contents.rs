@@ -123,13 +123,7 @@ impl Search<'_> {
             Kind::Load if place.size < source.size && dfg.value_type(op.value()).is_vector() => {
                 return None;
             }
-            // A widening vector load spreads the bytes out.
-            Kind::Load
-                if dfg.value_type(op.value()).is_vector()
-                    && dfg.value_type(op.value()).bytes() != op.size =>
-            {
-                return None;
-            }
+            Kind::Load if !op.holds_bytes(dfg) => return None,
             Kind::Load | Kind::Store => Bytes::of(dfg, op.value()),
             Kind::Fill => Bytes::filled_with(dfg, op.value()),
             _ => return None,

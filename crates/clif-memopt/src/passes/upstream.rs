@@ -10,7 +10,7 @@
 //! | A store in a loop, or one that can trap, and the same store again | Deletes the first, though a call or trap in the loop sees it, or a load needs it to trap first | The same |
 //! | A store with a region, then an access without | Ignores the store | A `sequence_point`, which ends what it remembers |
 //! | A trapping store of what was just loaded there | Deletes it, though the page may be read-only | A `sequence_point` |
-//! | A poll or a volatile access after another access to its address | Merges the two | A `sequence_point` |
+//! | A poll, a volatile access or an atomic store after another access to its address | Merges the two | A `sequence_point` |
 //!
 //! # Soundness
 //!
@@ -53,6 +53,7 @@ pub(crate) fn is_at_risk(unit: &Unit) -> bool {
     unit.target.egraph
         && ((unit.cfg.has_cycles && census.loads + census.stores + census.transfers > 1)
             || census.has_volatile
+            || census.barriers > 1
             || (census.has_tagged_store && (census.has_untagged_access || census.transfers > 0))
             || census.trapping_stores > 0)
 }
@@ -72,6 +73,13 @@ pub(crate) fn protect(unit: &mut Unit) {
     }
     if census.loads > 0 && unit.cfg.has_cycles {
         find_polls(unit, &mut fences);
+    }
+    if census.barriers > 1 {
+        let barriers = unit.scan.ops.iter().filter(|op| op.kind == Kind::Opaque).map(|op| op.inst);
+        let stores: Vec<Inst> = barriers
+            .filter(|&it| unit.func.dfg.insts[it].opcode() == Opcode::AtomicStore)
+            .collect();
+        fences.extend(stores.iter().skip(1));
     }
     fences.sort_unstable();
     fences.dedup();
@@ -220,8 +228,8 @@ fn find_polls(unit: &mut Unit, fences: &mut Vec<Inst>) {
     let key = |at: usize| (scan.places[at].base, scan.places[at].offset, scan.ops[at].size);
     let mut first = Map::default();
     let mut suspects = Vec::new();
-    for at in
-        (0..scan.ops.len()).filter(|&at| matches!(scan.ops[at].kind, Kind::Load | Kind::Store))
+    for at in (0..scan.ops.len())
+        .filter(|&at| scan.ops[at].value.expand().and(scan.ops[at].address.expand()).is_some())
     {
         let earliest = scan.ops[*first.entry(key(at)).or_insert(at)].node();
         if scan.ops[at].kind == Kind::Load

@@ -116,6 +116,12 @@ impl Op {
         self.value.expect("a load, store or fill")
     }
 
+    /// Whether a load's value starts with the bytes in memory. A widening vector load spreads them out.
+    pub(crate) fn holds_bytes(&self, dfg: &DataFlowGraph) -> bool {
+        let ty = dfg.value_type(self.value());
+        !ty.is_vector() || ty.bytes() == self.size
+    }
+
     /// Marks it as removed.
     pub(crate) fn erase(&mut self) {
         (self.kind, self.trap, self.origin) = (Kind::Gone, None, Origin::default());
@@ -167,6 +173,7 @@ pub(crate) struct Census {
     pub(crate) has_libcall: bool,
     /// Calls to allocators and `free`.
     pub(crate) allocations: u32,
+    pub(crate) barriers: u32,
     pub(crate) slot_addresses: u32,
     pub(crate) has_tagged_store: bool,
     /// Whether a tagged store goes through a pointer that is not known to be a slot's.

@@ -162,6 +162,7 @@ impl Walk<'_> {
                 self.push(self.blank(Kind::Return));
             }
             Effect::Barrier => {
+                self.scan.census.barriers += 1;
                 self.pin_observed_slots();
                 self.push(self.blank(Kind::Opaque));
             }

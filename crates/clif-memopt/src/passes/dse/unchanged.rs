@@ -31,8 +31,7 @@ fn store(unit: &mut Unit, at: usize) -> Option<Rule> {
     if let Some(load) = unit.scan.load_of(value)
         && !unit.is_fast()
         && unit.scan.places[load].is_same_range(&place)
-        && unit.func.dfg.value_type(value).is_int()
-            | (unit.func.dfg.value_type(value).bytes() == op.size)
+        && unit.scan.ops[load].holds_bytes(&unit.func.dfg)
         && unit
             .scan
             .all_between(unit.cfg, load, at, |it| it == at || !unit.scan.may_write(it, &place))

@@ -252,8 +252,11 @@ impl Region {
         query.steps = search.steps;
         let own =
             Part::whole(place.size, Bytes::Of { value: unit.scan.ops[query.at].value(), from: 0 });
+        let holds_bytes = unit.scan.ops[query.at].holds_bytes(&unit.func.dfg);
         let offer = match contents {
-            Contents::Known(parts, _) if within == Within::Block && parts[..] == [own] => {
+            Contents::Known(parts, _)
+                if within == Within::Block && parts[..] == [own] && holds_bytes =>
+            {
                 Offer::Entering(0)
             }
             Contents::Known(parts, source)
