@@ -2,6 +2,7 @@
 
 #![expect(clippy::result_large_err, reason = "`ModuleError` is the trait's own error")]
 
+use crate::model::program::Program;
 use crate::optimizer::Job;
 use crate::{Config, Definition, Optimizer, Stats, Symbol};
 use alloc::string::String;
@@ -113,40 +114,23 @@ impl<M: Module> OptimizingModule<M> {
     /// A function knows its callees only by number, and facts usually go by name.
     fn learn_names(&mut self, id: FuncId, func: &Function) {
         let (declarations, program) = (self.inner.declarations(), &mut self.optimizer.program);
+        for user in func.params.user_named_funcs().values() {
+            learn_name(program, declarations, user);
+        }
+        learn_name(program, declarations, &UserExternalName::new(0, id.as_u32()));
         // A helper that we might call may be declared already, and differently.
-        let helpers = self.optimizer.config.facts.helper_names().filter_map(|name| {
-            match declarations.get_name(name)? {
-                FuncOrDataId::Func(id) => Some(UserExternalName::new(0, id.as_u32())),
-                FuncOrDataId::Data(id) => Some(UserExternalName::new(1, id.as_u32())),
-            }
-        });
-        let imports = func.params.user_named_funcs().values().cloned();
-        for (user, is_helper) in imports
-            .chain([UserExternalName::new(0, id.as_u32())])
-            .map(|it| (it, false))
-            .chain(helpers.map(|it| (it, true)))
-        {
-            let user = &user;
-            let name = match user.namespace {
-                0 => {
-                    let declared = declarations.get_function_decl(FuncId::from_u32(user.index));
-                    if declared.linkage != Linkage::Import {
-                        program.defined.entry(user.clone().into()).or_insert(None);
-                    }
-                    if is_helper {
-                        program
-                            .helper_signatures
-                            .entry(user.clone())
-                            .or_insert_with(|| declared.signature.clone());
-                    }
-                    &declared.name
+        let helpers = self.optimizer.config.facts.helper_names();
+        for helper in helpers.filter_map(|name| declarations.get_name(name)) {
+            let user = match helper {
+                FuncOrDataId::Func(id) => {
+                    let user = UserExternalName::new(0, id.as_u32());
+                    let signature = || declarations.get_function_decl(id).signature.clone();
+                    program.helper_signatures.entry(user.clone()).or_insert_with(signature);
+                    user
                 }
-                1 => &declarations.get_data_decl(DataId::from_u32(user.index)).name,
-                _ => &None,
+                FuncOrDataId::Data(id) => UserExternalName::new(1, id.as_u32()),
             };
-            if let Some(name) = name.as_ref().filter(|_| !program.is_bound(user)) {
-                program.bind_name(user.clone(), name);
-            }
+            learn_name(program, declarations, &user);
         }
     }
 
@@ -177,6 +161,24 @@ impl<M: Module> OptimizingModule<M> {
         ctx.cfg.clear();
         ctx.domtree.clear();
         self.inner.define_function_with_control_plane(id, ctx, plane)
+    }
+}
+
+/// Binds `user` to its declared name, and notes whether it is one of the module's own functions.
+fn learn_name(program: &mut Program, declarations: &ModuleDeclarations, user: &UserExternalName) {
+    let name = match user.namespace {
+        0 => {
+            let declared = declarations.get_function_decl(FuncId::from_u32(user.index));
+            if declared.linkage != Linkage::Import {
+                program.defined.entry(user.clone().into()).or_insert(None);
+            }
+            &declared.name
+        }
+        1 => &declarations.get_data_decl(DataId::from_u32(user.index)).name,
+        _ => &None,
+    };
+    if let Some(name) = name.as_ref().filter(|_| !program.is_bound(user)) {
+        program.bind_name(user.clone(), name);
     }
 }
 
