@@ -217,7 +217,7 @@ fn config(options: &Options, facts: Facts) -> Config {
         config = config.fuel(fuel);
     }
     if options.time {
-        config = config.clock(now);
+        config = config.clock(now).time_passes(options.stats);
     }
     config
 }

@@ -2,8 +2,10 @@
 
 use crate::facts::SymbolRef;
 use crate::model::call::symbol_of;
+use crate::model::program::Defined;
 use crate::optimizer::{Job, Outcome};
 use crate::{Map, Optimizer, Stats, Symbol};
+use alloc::boxed::Box;
 use alloc::vec;
 use alloc::vec::Vec;
 use core::fmt;
@@ -54,12 +56,24 @@ struct Turn<'a, 'b> {
     index: usize,
     is_exported: bool,
     definition: &'a mut Definition<'b>,
+    stats: &'a mut Stats,
 }
 
+/// What a function adds to the program: itself, and the code that was inlined into it.
+type Addition = (Option<Box<Defined>>, u64);
+
 impl Turn<'_, '_> {
-    fn split(&mut self, growth: u64) -> (&mut Function, Job<'_>) {
+    fn take(
+        &mut self,
+        growth: u64,
+        optimize: impl FnOnce(&mut Function, &Job) -> CodegenResult<Outcome>,
+    ) -> Result<Addition, BatchError> {
         let Definition { func, symbol, .. } = self.definition;
-        (func, Job { symbol: symbol.borrowed(), is_exported: self.is_exported, growth })
+        let job = Job { symbol: symbol.borrowed(), is_exported: self.is_exported, growth };
+        let outcome =
+            optimize(func, &job).map_err(|error| BatchError { index: self.index, error })?;
+        *self.stats = outcome.stats;
+        Ok((outcome.defined, outcome.growth))
     }
 }
 
@@ -93,22 +107,22 @@ impl Optimizer {
         let schedule = schedule(batch, all_exported);
         self.program.defined.extend(batch.iter().map(|it| (it.symbol.clone(), None)));
         let mut stats = vec![Stats::default(); batch.len()];
-        let turns = batch.iter_mut().zip(schedule).enumerate();
-        let turns = turns.map(|(index, (definition, (level, is_exported)))| Turn {
+        let turns = batch.iter_mut().zip(&mut stats).zip(schedule).enumerate();
+        let turns = turns.map(|(index, ((definition, stats), (level, is_exported)))| Turn {
             level,
             index,
             is_exported,
             definition,
+            stats,
         });
         let mut turns: Vec<Turn> = turns.collect();
         turns.sort_by_key(|it| it.level);
         for level in turns.chunk_by_mut(|a, b| a.level == b.level) {
-            let outcomes = self.run_level(level, isa);
-            for (turn, outcome) in level.iter().zip(outcomes) {
-                let outcome = outcome.map_err(|error| BatchError { index: turn.index, error })?;
-                stats[turn.index] = outcome.stats;
-                self.program.spare_growth -= outcome.growth;
-                self.program.define(turn.definition.symbol.clone(), outcome.defined);
+            let additions = self.run_level(level, isa);
+            for (turn, addition) in level.iter().zip(additions) {
+                let (defined, growth) = addition?;
+                self.program.spare_growth -= growth;
+                self.program.define(&turn.definition.symbol, defined);
             }
         }
         Ok(stats)
@@ -118,7 +132,7 @@ impl Optimizer {
         &mut self,
         level: &mut [Turn],
         isa: &dyn TargetIsa,
-    ) -> Vec<CodegenResult<Outcome>> {
+    ) -> Vec<Result<Addition, BatchError>> {
         level.iter().for_each(|it| self.program.grant_growth(it.definition.func));
         // Equal shares do not depend on which thread gets there first.
         let growth = self.program.spare_growth / level.len() as u64;
@@ -130,16 +144,16 @@ impl Optimizer {
             let each = level.par_iter_mut().map_init(
                 crate::optimizer::Workspace::default,
                 |workspace, turn| {
-                    let (func, job) = turn.split(growth);
-                    workspace.optimize(config, program, func, isa, &job)
+                    turn.take(growth, |func, job| {
+                        workspace.optimize(config, program, func, isa, job)
+                    })
                 },
             );
             return each.collect();
         }
-        let each = level.iter_mut().map(|turn| {
-            let (func, job) = turn.split(growth);
-            self.run_job(func, isa, &job)
-        });
+        let each = level
+            .iter_mut()
+            .map(|turn| turn.take(growth, |func, job| self.run_job(func, isa, job)));
         each.collect()
     }
 }
@@ -150,6 +164,7 @@ impl Optimizer {
 /// been optimized yet, and so assume the worst of it.
 fn schedule(batch: &[Definition], all_exported: bool) -> Vec<(u32, bool)> {
     let mut by_symbol = Map::<SymbolRef, Option<usize>>::default();
+    by_symbol.reserve(batch.len());
     for (index, it) in batch.iter().enumerate() {
         by_symbol
             .entry(it.symbol.borrowed())

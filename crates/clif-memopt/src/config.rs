@@ -32,6 +32,7 @@ pub struct Config {
     pub(crate) remarks: bool,
     pub(crate) verify_passes: bool,
     pub(crate) clock: Option<fn() -> Duration>,
+    pub(crate) time_passes: bool,
 }
 
 impl Default for Config {
@@ -49,6 +50,7 @@ impl Default for Config {
             remarks: false,
             verify_passes: false,
             clock: None,
+            time_passes: false,
         }
     }
 }
@@ -138,10 +140,17 @@ impl Config {
         self
     }
 
-    /// Times each pass with `now`, a monotonic clock. The output never depends on it.
+    /// Times each function with `now`, a monotonic clock. The output never depends on it.
     #[must_use]
     pub fn clock(mut self, now: fn() -> Duration) -> Self {
         self.clock = Some(now);
+        self
+    }
+
+    /// Also reads the [clock](Self::clock) around each pass, which slows small functions down.
+    #[must_use]
+    pub fn time_passes(mut self, on: bool) -> Self {
+        self.time_passes = on;
         self
     }
 

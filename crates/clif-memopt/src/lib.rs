@@ -71,6 +71,7 @@ pub use stats::Stats;
 
 /// A hash map without a random seed, so that runs repeat exactly.
 type Map<K, V> = hashbrown::HashMap<K, V, rustc_hash::FxBuildHasher>;
+type Set<T> = hashbrown::HashSet<T, rustc_hash::FxBuildHasher>;
 
 /// Runs the manual's snippets as tests.
 #[cfg(doctest)]

@@ -222,7 +222,7 @@ impl<M: Module> Module for OptimizingModule<M> {
         self.stats += &outcome.stats;
         self.hand_over(id, ctx, imports, plane)?;
         self.optimizer.program.spare_growth -= outcome.growth;
-        self.optimizer.program.define(symbol, outcome.defined);
+        self.optimizer.program.define(&symbol, outcome.defined);
         Ok(())
     }
 

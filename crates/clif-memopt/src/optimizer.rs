@@ -10,11 +10,12 @@ use crate::model::fit::{check_fit, misfit};
 use crate::model::program::{Defined, Program};
 use crate::model::target::Target;
 use crate::passes::{explain, inline, upstream};
-use crate::pipeline::{self, LOWER, Pipeline, SIMPLIFY, Step};
+use crate::pipeline::{self, FINISH, LOWER, Pipeline, Step};
 use crate::remark::{RemarkKind, Skip};
 use crate::rewrite::edges::{remove_unreachable, unshare};
 use crate::unit::{Analyses, Unit};
 use crate::{Config, Map, Stats};
+use alloc::boxed::Box;
 use cranelift_codegen::ir::entities::AnyEntity;
 use cranelift_codegen::ir::{Function, UserExternalName};
 use cranelift_codegen::isa::TargetIsa;
@@ -84,7 +85,7 @@ pub(crate) struct Job<'a> {
 
 pub(crate) struct Outcome {
     pub(crate) stats: Stats,
-    pub(crate) defined: Option<Defined>,
+    pub(crate) defined: Option<Box<Defined>>,
     /// How much inlining added.
     pub(crate) growth: u64,
 }
@@ -189,7 +190,7 @@ fn transform(
     unit: &mut Unit,
     pipeline: &mut Pipeline,
     job: &Job,
-) -> CodegenResult<Option<Defined>> {
+) -> CodegenResult<Option<Box<Defined>>> {
     unit.need_scan();
     if unit.scan.census.has_hidden_edges {
         unit.gate.remark(unit.func, AnyEntity::Function, RemarkKind::Skipped(Skip::ReturnsTwice));
@@ -203,12 +204,12 @@ fn transform(
     if unit.config.inlining {
         pipeline.scratch.inline.allowance = inline::Allowance::new(unit, job.growth);
     }
-    pipeline.run(unit, SIMPLIFY)?;
+    pipeline.simplify(unit)?;
     if job.is_exported && unit.config.inlining {
         // A body is priced by what is left of it.
         pipeline.run(unit, &[Step::Dce])?;
     }
-    let defined = job.is_exported.then(|| export(unit, &mut pipeline.scratch.inline));
+    let defined = job.is_exported.then(|| export(unit, &mut pipeline.scratch.inline).into());
     pipeline.run(unit, LOWER)?;
     if unit.gate.wants_remarks() {
         explain::run(unit);
@@ -217,7 +218,7 @@ fn transform(
     if upstream::is_at_risk(unit) && unit.config.fuel != Some(0) {
         upstream::protect(unit);
     }
-    pipeline.run(unit, &[Step::Frame, Step::Shape])?;
+    pipeline.run(unit, FINISH)?;
     Ok(defined)
 }
 
@@ -233,7 +234,7 @@ fn export(unit: &mut Unit, inliner: &mut inline::Scratch) -> Defined {
         unit.need_scan();
         summary = summarize(unit.func, unit.cfg, unit.scan, unit.config.module_wide_regions);
     }
-    let body = unit.config.inlining.then(|| inline::body(unit, inliner)).flatten();
+    let body = unit.config.inlining.then(|| inline::body(unit, inliner).map(Box::new)).flatten();
     let may_recurse = unit.config.inlining && unit.may_recurse();
     Defined { signature: unit.func.signature.clone(), summary, body, may_recurse }
 }

@@ -15,8 +15,9 @@ use cranelift_codegen::{CodegenError, CodegenResult, verify_function};
 pub(crate) enum Step {
     Inline,
     Sroa,
-    Branches,
+    Fold,
     Dce,
+    Thread,
     Rotate,
     Shape,
     Copies,
@@ -29,19 +30,47 @@ pub(crate) enum Step {
     Expand,
     ReuseResults,
     Frame,
+    ExtendLoads,
 }
 
 use Step::*;
 
-/// The steps that leave a function in the best form for summarizing and inlining. One that has
-/// run is skipped until another wakes it.
-pub(crate) const SIMPLIFY: &[Step] = &[
-    Inline, Sroa, Branches, Dce, Sroa, Branches, Dce, Calls, Inline, Sroa, Branches, Dce, Copies,
-    Sroa, Rotate, Forward, Branches, Sroa, Branches, Dse, Calls, Motion, Sroa,
+/// Inlining and promotion, each with the clean-up that it calls for. A step that has run is
+/// skipped until another wakes it.
+const PROMOTE: &[Step] = &[
+    Inline, Sroa, Fold, Dce, Thread, Sroa, Fold, Dce, Thread, Calls, Inline, Sroa, Fold, Dce,
+    Thread,
 ];
+
+/// Without a promotion these can wait until after `Forward`, which spares a scan.
+const CLEAN_UP: Steps = Steps::of(&[Fold, Dce, Thread]);
+
+/// The steps that leave a function in the best form for summarizing and inlining.
+const SIMPLIFY: &[Step] =
+    &[Copies, Sroa, Rotate, Forward, Fold, Thread, Sroa, Fold, Thread, Dse, Calls, Motion, Sroa];
+
+#[derive(Clone, Copy)]
+struct Steps(u32);
+
+impl Steps {
+    const fn of(mut steps: &[Step]) -> Self {
+        let mut bits = 0;
+        while let [step, rest @ ..] = steps {
+            (bits, steps) = (bits | 1 << *step as u32, rest);
+        }
+        Self(bits)
+    }
+
+    fn contains(self, step: Step) -> bool {
+        self.0 & 1 << step as u32 != 0
+    }
+}
 
 /// These come last, since wide accesses hide what is in them.
 pub(crate) const LOWER: &[Step] = &[Guard, Sroa, Merge, Expand, Dce, ReuseResults];
+
+/// These follow the workarounds for Cranelift, since they change no access and no order of two.
+pub(crate) const FINISH: &[Step] = &[Frame, ExtendLoads, Shape];
 
 struct Row {
     /// What the embedder calls it; inlining has a switch of its own.
@@ -61,20 +90,26 @@ fn uses_memory(census: &Census, unit: &Unit) -> bool {
         || unit.gate.rewrites > 0
 }
 
+fn has_branches(census: &Census, unit: &Unit) -> bool {
+    uses_memory(census, unit) && unit.cfg.len() > 1
+}
+
 impl Step {
     #[rustfmt::skip]
     fn row(self) -> Row {
         let row = |pass, is_cheap, has_work, wakes, run| Row { pass, is_cheap, has_work, wakes, run };
         match self {
             Inline => row(None, true, |it, _| it.calls > 0,
-                &[Inline, Sroa, Branches, Dce], |unit, it| inline::run(unit, &mut it.inline)),
+                &[Inline, Sroa, Fold, Thread, Dce], |unit, it| inline::run(unit, &mut it.inline)),
             Sroa => row(Some(Pass::Sroa), true, |it, _| it.slot_addresses > 0,
-                &[Branches, Dce, Calls], |unit, it| sroa::run(unit, &mut it.sroa)),
-            Branches => row(Some(Pass::Branches), false, uses_memory,
-                &[Sroa, Dce], |unit, it| branches::run(unit, &mut it.branches)),
+                &[Fold, Thread, Dce, Calls], |unit, it| sroa::run(unit, &mut it.sroa)),
+            Fold => row(Some(Pass::Branches), false, has_branches,
+                &[Sroa, Dce], |unit, it| branches::simplify(unit, &mut it.branches)),
+            Thread => row(Some(Pass::Branches), false, has_branches,
+                &[Sroa, Dce], |unit, it| branches::thread(unit, &mut it.branches)),
             Rotate => row(Some(Pass::Branches), false, |it, unit| uses_memory(it, unit) && unit.cfg.has_cycles,
                 &[Dce], |unit, it| branches::rotate_loops(unit, &mut it.branches)),
-            Shape => row(Some(Pass::Branches), false, |it, unit| uses_memory(it, unit) && unit.cfg.len() > 1,
+            Shape => row(Some(Pass::Branches), false, has_branches,
                 &[], |unit, _| branches::shape(unit)),
             Dce => row(Some(Pass::Dce), true, uses_memory,
                 &[Sroa], |unit, it| dce::run(unit, &mut it.dce)),
@@ -83,7 +118,7 @@ impl Step {
             Calls => row(Some(Pass::Calls), false, |it, _| it.calls > 0,
                 &[Inline, Dce], |unit, _| calls::run(unit)),
             Forward => row(Some(Pass::Forward), true, |it, _| it.loads + it.transfers > 0,
-                &[Sroa, Branches, Dce, Calls], |unit, it| forward::run(unit, &mut it.forward)),
+                &[Sroa, Fold, Thread, Dce, Calls], |unit, it| forward::run(unit, &mut it.forward)),
             Dse => row(Some(Pass::Dse), true, |it, _| it.stores + it.transfers > 0,
                 &[Dce, Calls], |unit, it| dse::run(unit, &mut it.dse)),
             Motion => row(Some(Pass::Motion), false, |it, unit| it.loads + it.stores > 0 && unit.cfg.len() > 1,
@@ -96,6 +131,8 @@ impl Step {
                 &[Dce], |unit, _| expand::run(unit)),
             ReuseResults => row(Some(Pass::Calls), false, |it, _| it.calls + it.transfers > 0,
                 &[], |unit, _| calls::reuse_results(unit)),
+            ExtendLoads => row(Some(Pass::Merge), false, |_, unit| !unit.scan.extensions.is_empty(),
+                &[], |unit, _| merge::extend_loads(unit)),
             Frame => row(Some(Pass::Frame), true, |_, unit| !unit.func.sized_stack_slots.is_empty(),
                 &[], |unit, it| frame::run(unit, &mut it.frame)),
         }
@@ -121,41 +158,55 @@ pub(crate) struct Pipeline<'a> {
     pub(crate) scratch: &'a mut Scratch,
     isa: &'a dyn TargetIsa,
     /// The steps that have run and not been woken since.
-    resting: u32,
+    resting: Steps,
+    has_run: Steps,
 }
 
 impl<'a> Pipeline<'a> {
     pub(crate) fn new(scratch: &'a mut Scratch, isa: &'a dyn TargetIsa) -> Self {
-        Self { scratch, isa, resting: 0 }
+        Self { scratch, isa, resting: CLEAN_UP, has_run: Steps(0) }
+    }
+
+    /// Runs [`PROMOTE`] and [`SIMPLIFY`].
+    pub(crate) fn simplify(&mut self, unit: &mut Unit) -> CodegenResult<()> {
+        // An unused load would count as a reader until the end.
+        if unit.scan.has_unused_load() {
+            self.resting.0 &= !Steps::of(&[Dce]).0;
+        }
+        self.run(unit, PROMOTE)?;
+        self.resting.0 &= self.has_run.0;
+        self.run(unit, SIMPLIFY)
     }
 
     pub(crate) fn run(&mut self, unit: &mut Unit, steps: &[Step]) -> CodegenResult<()> {
         for &step in steps {
+            if self.resting.contains(step) {
+                continue;
+            }
             let row = step.row();
             let is_on = row.pass.map_or(unit.config.inlining, |it| {
                 unit.config.runs(it) && (row.is_cheap || !unit.is_fast())
             });
-            if self.resting & 1 << step as u32 != 0
-                || !is_on
-                || !(row.has_work)(&unit.scan.census, unit)
-            {
+            if !is_on || !(row.has_work)(&unit.scan.census, unit) {
                 continue;
             }
-            let (started, rewrites) = (unit.config.clock.map(|now| now()), unit.gate.rewrites);
-            if !matches!(step, Branches | Dce | Shape) {
+            let clock = unit.config.clock.filter(|_| unit.config.time_passes);
+            let (started, rewrites) = (clock.map(|now| now()), unit.gate.rewrites);
+            if !matches!(step, Fold | Thread | Dce | Shape | ReuseResults | Frame | ExtendLoads) {
                 unit.need_scan();
             }
             unit.is_routine = false;
             if (row.has_work)(&unit.scan.census, unit) {
                 (row.run)(unit, self.scratch);
             }
-            self.resting |= 1 << step as u32;
-            if let (Some(now), Some(started), Some(pass)) = (unit.config.clock, started, row.pass) {
+            self.resting.0 |= 1 << step as u32;
+            self.has_run.0 |= 1 << step as u32;
+            if let (Some(now), Some(started), Some(pass)) = (clock, started, row.pass) {
                 unit.gate.stats.pass_times[pass as usize] += now().saturating_sub(started);
             }
             if unit.gate.rewrites != rewrites {
                 let woken = row.wakes.iter().filter(|&&it| !unit.is_routine || it == Dce);
-                woken.for_each(|&it| self.resting &= !(1 << it as u32));
+                woken.for_each(|&it| self.resting.0 &= !(1 << it as u32));
                 self.verify(unit, step)?;
             }
         }

@@ -56,7 +56,8 @@ impl Stats {
         self.time
     }
 
-    /// The part of [`time`](Self::time) that one pass took, with the analyses that it asked for.
+    /// The part of [`time`](Self::time) that one pass took, with the analyses that it asked for;
+    /// zero unless [asked for](crate::Config::time_passes).
     pub fn pass_time(&self, pass: Pass) -> Duration {
         self.pass_times[pass as usize]
     }

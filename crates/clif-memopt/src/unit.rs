@@ -6,7 +6,7 @@ use crate::analysis::cfg::Cfg;
 use crate::analysis::dominators::{Dominators, Frontiers};
 use crate::analysis::loops::Loops;
 use crate::analysis::polls::Polls;
-use crate::analysis::scan::{Kind, Scan, Surroundings};
+use crate::analysis::scan::{Kind, Op, Scan, Surroundings};
 use crate::config::{Config, Level};
 use crate::facts::Role;
 use crate::gate::Gate;
@@ -55,7 +55,7 @@ pub(crate) struct Unit<'a> {
     pub(crate) dominators: &'a mut Dominators,
     pub(crate) frontiers: &'a mut Frontiers,
     pub(crate) loops: &'a mut Loops,
-    pub(crate) polls: &'a mut Polls,
+    polls: &'a mut Polls,
     pub(crate) scan: &'a mut Scan,
     pub(crate) placeholders: Placeholders,
     /// Whether the running pass has done only what is of no use to the passes that it usually wakes.
@@ -185,12 +185,28 @@ impl<'a> Unit<'a> {
         }
     }
 
-    pub(crate) fn need_polls(&mut self) {
-        self.need_loops();
-        self.need_places();
-        if !core::mem::replace(&mut self.fresh.polls, true) {
-            self.polls.compute(self.func, self.cfg, self.loops, self.scan);
+    /// Whether the value of the load at `at` may be reused round a loop that lies `depth` deep.
+    pub(crate) fn may_carry(&mut self, at: usize, depth: u32) -> bool {
+        if self.config.facts.is_never_polled {
+            return true;
         }
+        if !core::mem::replace(&mut self.fresh.polls, true) {
+            self.need_loops();
+            self.polls.reset(self.func, self.cfg);
+        }
+        let load = &self.scan.ops[at];
+        self.polls.search(self.func, (self.cfg, self.loops), self.scan, load.node());
+        self.polls.may_be_carried(load.value(), depth)
+    }
+
+    /// Whether a load is there only to trap.
+    pub(crate) fn is_probe(&self, load: &Op) -> bool {
+        load.trap.is_some() && self.scan.uses(load.value()) == 0
+    }
+
+    /// Whether a loop that lies `depth` deep may be waiting on the load at `at`.
+    pub(crate) fn is_poll(&mut self, at: usize, depth: u32) -> bool {
+        self.is_probe(&self.scan.ops[at]) || !self.may_carry(at, depth)
     }
 
     /// Whether the op at `at` may trap, unwind or never finish. Needs places and dominators.

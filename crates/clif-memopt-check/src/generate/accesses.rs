@@ -7,6 +7,7 @@ use super::values::int_of;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::*;
 use cranelift_codegen::ir::{AtomicRmwOp, Endianness, InstBuilder, MemFlagsData, Value};
+use std::cmp::Ordering;
 
 pub(super) fn load(body: &mut Body) {
     let (field, ty) = body.field();
@@ -16,6 +17,27 @@ pub(super) fn load(body: &mut Body) {
 pub(super) fn store(body: &mut Body) {
     let (field, ty) = body.field();
     body.assign(field, ty);
+}
+
+/// Extends a loaded integer, or what was made of it, several times and in either way.
+pub(super) fn extend_repeatedly(body: &mut Body) {
+    let (field, ty) = body.int_field();
+    let mut values = vec![body.load(field, ty)];
+    for _ in 0..body.dice.between(1, 4) {
+        body.interruption();
+        let (from, to) = (body.dice.pick(&values), body.dice.pick(&[I8, I16, I32, I64, I64]));
+        values.push(match body.type_of(from).bits().cmp(&to.bits()) {
+            Ordering::Less if body.dice.percent(50) => body.ins().sextend(to, from),
+            Ordering::Less => body.ins().uextend(to, from),
+            Ordering::Equal => from,
+            Ordering::Greater => body.ins().ireduce(to, from),
+        });
+    }
+    for value in values {
+        if body.dice.percent(70) {
+            body.consume(value);
+        }
+    }
 }
 
 /// Stores what is already there, or was.

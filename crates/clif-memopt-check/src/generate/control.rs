@@ -129,6 +129,32 @@ pub(super) fn diamond(body: &mut Body) {
     }
 }
 
+/// Arms that only compute, though one may divide by the condition.
+pub(super) fn choice_of_values(body: &mut Body) {
+    let ty = body.dice.pick(&[I8, I32, I64]);
+    let (chosen, x, y) = (body.builder.declare_var(ty), body.value(ty), body.value(ty));
+    body.builder.def_var(chosen, x);
+    let compute = |body: &mut Body| {
+        let value = match body.dice.below(8) {
+            0 => body.ins().udiv(x, y),
+            1 | 2 => body.constant(ty),
+            3 | 4 => y,
+            _ => body.ins().isub(x, y),
+        };
+        body.builder.def_var(chosen, value);
+    };
+    for _ in 0..body.dice.between(1, 2) {
+        let condition = if body.dice.percent(30) { y } else { body.condition() };
+        if body.dice.percent(50) {
+            body.if_then(condition, compute);
+        } else {
+            body.if_else(condition, |body, _| compute(body));
+        }
+    }
+    let value = body.builder.use_var(chosen);
+    body.consume(value);
+}
+
 pub(super) fn switch(body: &mut Body) {
     let (index, count) = (body.selector(3), body.dice.between(2, 4));
     body.cases(index, count, |body, _| body.statements(1));

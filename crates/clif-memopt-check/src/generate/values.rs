@@ -164,7 +164,32 @@ impl Body<'_, '_> {
         let (value, limit) = (self.value(ty), self.dice.below(3));
         let comparison =
             self.dice.pick(&[IntCC::NotEqual, IntCC::SignedLessThan, IntCC::UnsignedGreaterThan]);
-        self.ins().icmp_imm_u(comparison, value, i64::from(limit))
+        let mut condition = self.ins().icmp_imm_u(comparison, value, i64::from(limit));
+        for _ in 0..self.dice.below(4) {
+            condition = self.restate(condition);
+        }
+        condition
+    }
+
+    /// Something that constants make of a truth value, and that may or may not still tell it.
+    fn restate(&mut self, flag: Value) -> Value {
+        let (ty, numbers) = (self.type_of(flag), [0, 0, 1, 1, 2, 256, -1]);
+        let [a, b] = [(); 2].map(|()| self.dice.pick(&numbers));
+        let number = self.int(ty, a);
+        match self.dice.below(6) {
+            0 if ty == I8 => self.ins().uextend(I64, flag),
+            0 => self.ins().ireduce(I8, flag),
+            1 => self.ins().band(flag, number),
+            2 => self.ins().bxor(flag, number),
+            3 => {
+                let comparison = self.dice.pick(IntCC::all());
+                self.ins().icmp(comparison, flag, number)
+            }
+            _ => {
+                let [yes, no] = [a, b].map(|it| self.int(I64, it));
+                self.ins().select(flag, yes, no)
+            }
+        }
     }
 
     /// True about one time in four.

@@ -11,6 +11,7 @@ use super::scan::{Object, ObjectData, ObjectKind, Origin, Scan};
 use crate::Map;
 use crate::model::access::Flags;
 use crate::model::constant::{definition, mask, sign_extend};
+use crate::model::value::{bytes_in, is_small_int, resolve};
 use alloc::vec::Vec;
 use cranelift_codegen::ir::types::{I32, I64};
 use cranelift_codegen::ir::{Function, InstructionData, Opcode, Type, Value};
@@ -113,13 +114,20 @@ pub(crate) struct Addresses {
 }
 
 impl Addresses {
-    pub(super) fn reset(
+    pub(super) fn forget(&mut self) {
+        self.bases.clear();
+    }
+
+    /// Starts the numbering, unless it has been started since the scan.
+    pub(super) fn begin(
         &mut self,
         func: &Function,
         cfg: &Cfg,
         objects: &PrimaryMap<Object, ObjectData>,
     ) {
-        self.bases.clear();
+        if !self.bases.is_empty() {
+            return;
+        }
         // Clearing takes time in proportion to the capacity that a huge function left behind.
         if self.numbers.capacity() > 8 * func.dfg.num_values() + 256 {
             self.numbers = Map::default();
@@ -195,6 +203,12 @@ impl Addresses {
     }
 
     fn sum(&mut self, a: Base, b: Base) -> Base {
+        let (low, high) = (a.min(b), a.max(b));
+        if low == Base::ZERO {
+            return high;
+        } else if [a, b].iter().all(|&it| self.bases[it].operator != Operator::Sum) {
+            return self.pair(low, high);
+        }
         let mut addends = SmallVec::<[Base; 8]>::new();
         for mut rest in [a, b] {
             let limit = addends.len() + 2;
@@ -274,22 +288,23 @@ struct Numbering<'a> {
 }
 
 impl Numbering<'_> {
+    #[inline]
     fn term(&mut self, value: Value, depth: u32) -> Term {
-        let value = self.func.dfg.resolve_aliases(value);
-        if let Some(term) = self.scan.origin(value).term() {
-            return term;
+        let value = resolve(&self.func.dfg, value);
+        let addresses = &self.scan.addresses;
+        match addresses.terms.get(value.index()) {
+            Some(&known) if known.base != Base::ANY && !addresses.is_stale(known.base) => known,
+            _ => self.scan.origin(value).term().unwrap_or_else(|| self.new_term(value, depth)),
         }
-        let addresses = &mut self.scan.addresses;
-        if addresses.terms.len() <= value.index() {
-            addresses.terms.resize(self.func.dfg.num_values(), Term::UNSET);
-        }
-        let known = addresses.terms[value.index()];
-        if known != Term::UNSET && !addresses.is_stale(known.base) {
-            return known;
+    }
+
+    fn new_term(&mut self, value: Value, depth: u32) -> Term {
+        let terms = &mut self.scan.addresses.terms;
+        if terms.len() <= value.index() {
+            terms.resize(self.func.dfg.num_values(), Term::UNSET);
         }
         let ty = self.func.dfg.value_type(value);
-        let is_small_int = ty.is_int() && ty.bits() <= 64;
-        let parts = depth.checked_sub(1).filter(|_| is_small_int);
+        let parts = depth.checked_sub(1).filter(|_| is_small_int(ty));
         let term = match parts.and_then(|depth| self.take_apart(value, ty, depth)) {
             Some(term) => Term { offset: sign_extend(term.offset as u64, ty), ..term },
             None => {
@@ -301,10 +316,11 @@ impl Numbering<'_> {
         term
     }
 
+    #[inline(always)]
     fn take_apart(&mut self, value: Value, ty: Type, depth: u32) -> Option<Term> {
         let dfg = &self.func.dfg;
         let none = Term::of(Base::ZERO);
-        let width = i64::from(ty.bits());
+        let width = i64::from(8 * bytes_in(ty));
         Some(match *definition(dfg, value)? {
             InstructionData::UnaryImm { imm, .. } => none.plus(imm.bits()),
             InstructionData::StackAddr { stack_slot, offset, .. } if ty == I64 => {
@@ -324,7 +340,7 @@ impl Numbering<'_> {
                 self.convert(opcode, x, dfg.value_type(arg), ty)?
             }
             InstructionData::Binary { opcode, args } => {
-                let [x, y] = args.map(|arg| self.term(arg, depth));
+                let (x, y) = (self.term(args[0], depth), self.term(args[1], depth));
                 self.binary(opcode, x, y, ty)?
             }
             InstructionData::IntCompare { opcode, args, cond } => {
@@ -366,12 +382,13 @@ impl Numbering<'_> {
         let inner = addresses.bases[whole].spread;
         let is_small = inner.anchor == Base::ZERO
             && u64::from(inner.low) + u64::from(inner.slack) <= mask(from).min(mask(to)) / 2;
+        let sizes = (bytes_in(from), bytes_in(to));
         let spread = match opcode {
-            _ if is_small || (from.bits() >= 32 && to.bits() >= 32) => Some(inner),
+            _ if is_small || sizes.0.min(sizes.1) >= 4 => Some(inner),
             Opcode::Uextend => Spread::up_to(mask(from)),
             _ => None,
         };
-        let detail = i64::from(from.bits() << 8 | to.bits());
+        let detail = i64::from(sizes.0 << 8 | sizes.1);
         Some(addresses.pure(opcode, detail, Term::of(whole), Term::of(Base::ZERO), spread))
     }
 
@@ -384,7 +401,8 @@ impl Numbering<'_> {
             base: addresses.scale(x.base, by),
             offset: x.offset.wrapping_mul(by),
         };
-        let shift = |by: i64| by as u32 % ty.bits();
+        let bits = 8 * bytes_in(ty);
+        let shift = |by: i64| by as u32 & (bits - 1);
         let unsigned = |number: i64| number as u64 & mask(ty);
         let is_linear = ty == I64 || ty == I32;
         let max = match (opcode, y.constant()) {
@@ -406,6 +424,6 @@ impl Numbering<'_> {
             (Iadd | Isub | Imul | Band | Bor | Bxor | Ishl | Ushr | Sshr, _) => None,
             _ => return None,
         };
-        Some(addresses.pure(opcode, ty.bits().into(), x, y, max.and_then(Spread::up_to)))
+        Some(addresses.pure(opcode, bits.into(), x, y, max.and_then(Spread::up_to)))
     }
 }

@@ -3,9 +3,11 @@
 use super::accessible::Use;
 use super::address::{Base, Term};
 use super::cfg::Cfg;
+use super::restart;
 use super::scan::{Kind, Object, ObjectKind, Op, Scan, UNKNOWN_SIZE};
 use crate::facts::{Facts, Memory};
 use crate::model::constant::{definition, literal};
+use crate::model::value::resolve;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{AliasRegion, Function, InstructionData, Opcode, Value};
 use cranelift_entity::packed_option::PackedOption;
@@ -136,8 +138,9 @@ impl AfterTrap {
 impl Scan {
     /// Finds the place of every op. Splitting slots needs none, so this is a step of its own.
     pub(crate) fn locate(&mut self, func: &Function, cfg: &Cfg, facts: &Facts) {
-        self.addresses.reset(func, cfg, &self.objects);
-        self.places.clear();
+        self.addresses.begin(func, cfg, &self.objects);
+        restart(&mut self.places, self.ops.len());
+        self.addresses.bases.reserve(self.ops.len() / 2);
         for at in 0..self.ops.len() {
             let place = self.place_of(func, cfg, at);
             self.places.push(place);
@@ -146,23 +149,27 @@ impl Scan {
         self.find_extents(func, facts);
     }
 
-    /// Numbers an op's address again if a value in it has been replaced. Says whether it did.
-    #[inline]
-    pub(crate) fn relocate(&mut self, func: &Function, cfg: &Cfg, at: usize) -> bool {
-        let Place { base, guard, .. } = self.places[at];
-        let is_stale = self.addresses.is_stale(base)
-            || (guard != Base::ZERO && self.addresses.is_stale(guard));
-        if is_stale {
-            self.places[at] = self.place_of(func, cfg, at);
-        }
-        is_stale
+    /// The place of one op, for a pass that does not need them all.
+    pub(crate) fn locate_one(&mut self, func: &Function, cfg: &Cfg, at: usize) -> Place {
+        self.addresses.begin(func, cfg, &self.objects);
+        self.place_of(func, cfg, at)
     }
 
-    #[inline]
+    /// Numbers an op's address again if a value in it has been replaced.
+    #[inline(always)]
+    pub(crate) fn relocate(&mut self, func: &Function, cfg: &Cfg, at: usize) {
+        let Place { base, guard, .. } = self.places[at];
+        if self.addresses.is_stale(base) || (guard != Base::ZERO && self.addresses.is_stale(guard))
+        {
+            self.places[at] = self.locate_one(func, cfg, at);
+        }
+    }
+
+    #[inline(always)]
     fn place_of(&mut self, func: &Function, cfg: &Cfg, at: usize) -> Place {
-        let op = self.ops[at];
+        let op = &self.ops[at];
         match (op.origin.term(), op.address.expand()) {
-            (Some(term), _) => self.place_at(term, &op, at),
+            (Some(term), _) => self.place_at(term, op, at),
             (None, Some(address)) => self.place_through(func, cfg, address, op.offset.into(), at),
             (None, None) => Place { region: op.region, at: at as u32, ..Place::anywhere() },
         }
@@ -179,7 +186,8 @@ impl Scan {
     ) -> Place {
         let op = self.ops[at];
         let term = self.term(func, cfg, address).plus(offset);
-        let guarded = guarded_address(func, address).filter(|_| (0..NULL_PAGE).contains(&offset));
+        let may_be_guarded = self.census.has_spectre_guard && (0..NULL_PAGE).contains(&offset);
+        let guarded = may_be_guarded.then(|| guarded_address(func, address)).flatten();
         let mut place = match guarded {
             Some(inner) => {
                 let inner = self.term(func, cfg, inner).plus(offset);
@@ -187,14 +195,14 @@ impl Scan {
             }
             None => self.place_at(term, &op, at),
         };
-        let origin = self.origin(func.dfg.resolve_aliases(address));
+        let origin = self.origin(resolve(&func.dfg, address));
         if let Some(slot) = self.slot_of(&Op { origin, ..op }) {
             place.provenance = Provenance::Distinct(Self::slot_object(slot));
         }
         place
     }
 
-    #[inline]
+    #[inline(always)]
     fn place_at(&self, Term { base, offset }: Term, op: &Op, at: usize) -> Place {
         let data = &self.addresses.bases[base];
         let is_whole_object = matches!(op.kind, Kind::Reset | Kind::Zero | Kind::Free);
@@ -326,6 +334,12 @@ impl Scan {
         let is_callers =
             matches!(self.objects[object].kind, ObjectKind::Param { by_value: false, .. });
         is_callers || self.is_exposed(object, at)
+    }
+
+    /// Whether a write to `place` can be dead although nothing later writes or frees its bytes.
+    pub(crate) fn may_go_unseen(&self, place: &Place) -> bool {
+        matches!(place.provenance, Provenance::Distinct(_))
+            || !matches!(self.after_trap, AfterTrap::Anything)
     }
 
     /// Whether `place` is in a frame that a return takes away.

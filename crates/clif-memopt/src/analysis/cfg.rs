@@ -2,10 +2,13 @@
 //!
 //! Cranelift's own keeps B-trees so that it can be edited; rebuilding this one is much cheaper.
 
-use super::reset;
+use super::{reset, restart};
+use crate::model::value::resolve;
 use alloc::vec::Vec;
 use core::ops::Range;
-use cranelift_codegen::ir::{Block, BlockArg, BlockCall, DataFlowGraph, Function, Inst, Value};
+use cranelift_codegen::ir::{
+    Block, BlockArg, BlockCall, DataFlowGraph, Function, Inst, InstructionData, Value,
+};
 use cranelift_entity::EntityRef;
 
 /// A reachable block's position in reverse postorder. Only a cycle leads to a lower number.
@@ -37,14 +40,19 @@ impl Edge {
     pub(crate) fn arg(self, dfg: &DataFlowGraph, param: usize) -> Option<Value> {
         let mut args = self.call(dfg).args(&dfg.value_lists);
         match args.nth(param)? {
-            BlockArg::Value(value) => Some(dfg.resolve_aliases(value)),
+            BlockArg::Value(value) => Some(resolve(dfg, value)),
             BlockArg::TryCallRet(_) | BlockArg::TryCallExn(_) => None,
         }
     }
 }
 
+#[inline(always)]
 pub(crate) fn destinations(dfg: &DataFlowGraph, branch: Inst) -> &[BlockCall] {
-    dfg.insts[branch].branch_destination(&dfg.jump_tables, &dfg.exception_tables)
+    match &dfg.insts[branch] {
+        InstructionData::Jump { destination, .. } => core::slice::from_ref(destination),
+        InstructionData::Brif { blocks, .. } => blocks,
+        other => other.branch_destination(&dfg.jump_tables, &dfg.exception_tables),
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -58,13 +66,21 @@ struct NodeData {
     is_header: bool,
 }
 
+/// A block whose successors the depth-first walk has not finished with.
+struct Open {
+    block: Block,
+    terminator: Inst,
+    successors: (u32, u32),
+    unvisited: u32,
+}
+
 #[derive(Default)]
 pub(crate) struct Cfg {
     nodes: Vec<NodeData>,
     node_of: Vec<u32>,
     successors: Vec<u32>,
     predecessors: Vec<Edge>,
-    stack: Vec<(NodeData, u32)>,
+    stack: Vec<Open>,
     pub(crate) has_cycles: bool,
 }
 
@@ -79,23 +95,13 @@ impl Cfg {
 
     fn order_blocks(&mut self, func: &Function) {
         reset(&mut self.node_of, func.dfg.num_blocks(), UNREACHED);
-        self.nodes.clear();
-        self.successors.clear();
-        if let Some(entry) = func.layout.entry_block() {
-            self.enter(func, entry);
-        }
-        // Visiting the last successor first puts the first one next in the order.
-        while let Some((data, unvisited)) = self.stack.last_mut() {
-            if *unvisited == data.successors.0 {
-                self.nodes.push(*data);
-                self.stack.pop();
-                continue;
-            }
-            *unvisited -= 1;
-            let next = Block::from_u32(self.successors[*unvisited as usize]);
-            if self.node_of[next.index()] == UNREACHED {
-                self.enter(func, next);
-            }
+        restart(&mut self.nodes, self.node_of.len());
+        restart(&mut self.successors, 2 * self.node_of.len());
+        restart(&mut self.stack, self.node_of.len() / 2);
+        let mut next = func.layout.entry_block();
+        while let Some(block) = next {
+            self.enter(func, block);
+            next = self.next_unreached();
         }
         self.nodes.reverse();
         for (node, data) in self.nodes.iter().enumerate() {
@@ -103,17 +109,41 @@ impl Cfg {
         }
     }
 
+    #[inline]
     fn enter(&mut self, func: &Function, block: Block) {
         self.node_of[block.index()] = 0;
         let terminator = func.layout.last_inst(block).expect("a block ends in a terminator");
         let start = self.successors.len() as u32;
-        let targets = destinations(&func.dfg, terminator).iter();
-        self.successors.extend(targets.map(|call| call.block(&func.dfg.value_lists).as_u32()));
-        let successors = (start, self.successors.len() as u32);
-        let (predecessors, cycle) = ((0, 0), (0, 0));
-        let data =
-            NodeData { block, terminator, successors, predecessors, cycle, is_header: false };
-        self.stack.push((data, successors.1));
+        for call in destinations(&func.dfg, terminator) {
+            self.successors.push(call.block(&func.dfg.value_lists).as_u32());
+        }
+        let end = self.successors.len() as u32;
+        self.stack.push(Open { block, terminator, successors: (start, end), unvisited: end });
+    }
+
+    /// Visiting the last successor first puts the first one next in the order.
+    #[inline]
+    fn next_unreached(&mut self) -> Option<Block> {
+        loop {
+            let open = self.stack.last_mut()?;
+            while open.unvisited > open.successors.0 {
+                open.unvisited -= 1;
+                let next = Block::from_u32(self.successors[open.unvisited as usize]);
+                if self.node_of[next.index()] == UNREACHED {
+                    return Some(next);
+                }
+            }
+            let Open { block, terminator, successors, .. } = self.stack.pop()?;
+            let (predecessors, cycle, is_header) = ((0, 0), (0, 0), false);
+            self.nodes.push(NodeData {
+                block,
+                terminator,
+                successors,
+                predecessors,
+                cycle,
+                is_header,
+            });
+        }
     }
 
     fn link_predecessors(&mut self) {

@@ -66,6 +66,9 @@ impl Search<'_> {
                     continue;
                 }
                 self.scan.relocate(self.func, self.cfg, at);
+                if kind == Kind::Load && self.scan.places[at].base != place.base {
+                    continue;
+                }
                 if kind != Kind::Load && !self.scan.may_write(at, place) {
                     continue;
                 }

@@ -1,11 +1,14 @@
 //! The dominator tree and dominance frontiers.
 
 use super::cfg::{Cfg, Node};
-use super::reset;
+use super::{reset, restart};
 use alloc::vec::Vec;
 use cranelift_codegen::dominator_tree::DominatorTree;
 use cranelift_codegen::flowgraph::ControlFlowGraph;
 use cranelift_codegen::ir::Function;
+
+/// How often a tree is refined before Cranelift's algorithm, which is slower but never much, takes over.
+const REFINEMENTS: usize = 4;
 
 #[derive(Clone, Copy, Default)]
 struct TreeNode {
@@ -39,11 +42,32 @@ impl Dominators {
                 let mut edges = cfg.predecessors(node).iter();
                 edges.all(|edge| edge.from() < node || self.dominates(node, edge.from()))
             });
-        if !self.is_reducible {
+        if !self.is_reducible && !(0..REFINEMENTS).any(|_| self.refine(cfg)) {
             let general =
                 DominatorTree::with_function(func, &ControlFlowGraph::with_function(func));
             self.build(cfg, |_, node| cfg.node(general.idom(cfg.block(node))?));
         }
+    }
+
+    /// Takes the backward edges into account, by way of the tree so far, which claims too much.
+    /// Says whether that changed nothing.
+    fn refine(&mut self, cfg: &Cfg) -> bool {
+        let old = Self { tree: self.tree.clone(), ..Self::default() };
+        self.build(cfg, |this, node| {
+            let sources =
+                cfg.predecessors(node).iter().map(|edge| old.ancestor_up_to(edge.from(), node));
+            sources.filter(|&from| from < node).rev().reduce(|a, b| this.common(a, b))
+        });
+        self.tree.iter().zip(&old.tree).all(|(new, old)| new.parent == old.parent)
+    }
+
+    /// The nearest dominator of `node` that does not come after `last`.
+    fn ancestor_up_to(&self, mut node: Node, last: Node) -> Node {
+        while node > last {
+            let TreeNode { parent, skip, .. } = self.tree[node];
+            node = if skip as Node >= last { skip } else { parent } as Node;
+        }
+        node
     }
 
     fn build(&mut self, cfg: &Cfg, parent_of: impl Fn(&Self, Node) -> Option<Node>) {
@@ -93,9 +117,7 @@ impl Dominators {
     /// The nearest node that dominates both.
     pub(crate) fn common(&self, mut a: Node, mut b: Node) -> Node {
         while a != b {
-            (a, b) = (a.max(b), a.min(b));
-            let TreeNode { parent, skip, .. } = self.tree[a];
-            a = if skip as Node >= b { skip } else { parent } as Node;
+            (a, b) = (self.ancestor_up_to(a.max(b), a.min(b)), a.min(b));
         }
         a
     }
@@ -115,7 +137,7 @@ impl Frontiers {
     /// Gives up beyond `limit` entries: deeply nested loops can need a quadratic number.
     pub(crate) fn compute(&mut self, cfg: &Cfg, dominators: &Dominators, limit: usize) -> bool {
         reset(&mut self.first, cfg.len(), Self::END);
-        self.entries.clear();
+        restart(&mut self.entries, cfg.len());
         for join in cfg.nodes().filter(|&node| cfg.predecessors(node).len() > 1) {
             for edge in cfg.predecessors(join) {
                 let mut node = edge.from();

@@ -12,8 +12,16 @@ pub(crate) mod polls;
 pub(crate) mod pressure;
 pub(crate) mod scan;
 pub(crate) mod summary;
+pub(crate) mod traffic;
 
 use alloc::vec::Vec;
+
+/// Empties a scratch table that will grow. A first capacity in proportion to the function spares
+/// most moves, and keeps the peak in proportion too.
+pub(crate) fn restart<T>(table: &mut Vec<T>, expected: usize) {
+    table.clear();
+    table.reserve(expected);
+}
 
 /// Makes a scratch table `len` copies of `value`, keeping its allocation.
 pub(crate) fn reset<T: Clone>(table: &mut Vec<T>, len: usize, value: T) {

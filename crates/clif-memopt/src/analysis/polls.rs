@@ -9,6 +9,7 @@ use super::loops::Loops;
 use super::reset;
 use super::scan::{Kind, Scan};
 use crate::model::constant::{definition, literal};
+use crate::model::value::{operands, resolve};
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Function, InstructionData, Opcode, Value, ValueDef};
 use cranelift_entity::EntityRef;
@@ -20,6 +21,8 @@ const STEPS: u32 = 20;
 pub(crate) struct Polls {
     /// For each value, the depth of the deepest loop that waits on it.
     floors: Vec<u32>,
+    /// For the first node of each span of cycles, whether its floors are known.
+    is_searched: Vec<bool>,
     tests: Vec<(u32, Value)>,
     /// The values stored in loops and not yet followed, by the first word of their place.
     stored: Vec<((u32, i64), Option<Value>)>,
@@ -27,12 +30,27 @@ pub(crate) struct Polls {
 }
 
 impl Polls {
-    /// The scan must have been located.
-    pub(crate) fn compute(&mut self, func: &Function, cfg: &Cfg, loops: &Loops, scan: &Scan) {
+    pub(crate) fn reset(&mut self, func: &Function, cfg: &Cfg) {
         reset(&mut self.floors, func.dfg.num_values(), 0);
+        reset(&mut self.is_searched, cfg.len(), false);
+    }
+
+    /// Finds the polls of the loops around a node. The scan must have been located.
+    pub(crate) fn search(
+        &mut self,
+        func: &Function,
+        (cfg, loops): (&Cfg, &Loops),
+        scan: &Scan,
+        around: Node,
+    ) {
+        let span = cfg.cycle_span(around);
+        if span.is_empty() || core::mem::replace(&mut self.is_searched[span.start], true) {
+            return;
+        }
+        self.floors.resize(func.dfg.num_values(), 0);
         self.tests.clear();
         self.stored.clear();
-        for node in cfg.nodes().filter(|&node| loops.depth(node) > 0) {
+        for node in span.clone().filter(|&node| loops.depth(node) > 0) {
             self.find_tests(Progress { func, cfg, loops, node, steps: 0 }, scan);
         }
         self.stored.sort_unstable();
@@ -41,7 +59,14 @@ impl Polls {
         while let Some((floor, test)) = self.tests.pop() {
             self.pending.push(test);
             while let Some(value) = self.pending.pop() {
-                self.mark(func, (cfg, loops), scan, func.dfg.resolve_aliases(value), floor);
+                let value = resolve(&func.dfg, value);
+                if self.floors[value.index()] == 0
+                    && let Some(node) = cfg.node_defining(func, value)
+                    && span.contains(&node)
+                    && loops.depth(node) > 0
+                {
+                    self.mark(func, cfg, scan, (value, node), floor);
+                }
             }
         }
     }
@@ -80,17 +105,16 @@ impl Polls {
     fn mark(
         &mut self,
         func: &Function,
-        graph: (&Cfg, &Loops),
+        cfg: &Cfg,
         scan: &Scan,
-        value: Value,
+        (value, node): (Value, Node),
         floor: u32,
     ) {
-        let (cfg, loops) = graph;
-        let node = cfg.node_defining(func, value).filter(|&node| loops.depth(node) > 0);
-        let Some(node) = node.filter(|_| self.floors[value.index()] == 0) else { return };
         self.floors[value.index()] = floor;
         match func.dfg.value_def(value) {
-            ValueDef::Result(inst, _) => self.pending.extend(func.dfg.inst_args(inst)),
+            ValueDef::Result(inst, _) => {
+                operands(&func.dfg, inst).iter().for_each(|&it| self.pending.push(it))
+            }
             // Taking all of a long list for polls is quicker than finding each one's inputs.
             ValueDef::Param(block, NEAR_PARAMS..) => {
                 let others = func.dfg.block_params(block).iter().map(|it| it.index());
@@ -139,7 +163,7 @@ impl Progress<'_> {
             _ if !self.spend() => false,
             ValueDef::Result(inst, _) => {
                 let node = self.func.layout.inst_block(inst).and_then(|it| cfg.node(it));
-                node >= header && dfg.inst_args(inst).iter().any(|&it| self.changes(it))
+                node >= header && operands(dfg, inst).iter().any(|&it| self.changes(it))
             }
             ValueDef::Param(block, index) => {
                 let Some(node) = cfg.node(block) else { return false };

@@ -8,6 +8,7 @@ use super::loops::Loops;
 use crate::Map;
 use crate::model::constant::definition;
 use crate::model::target::Target;
+use crate::model::value::{operands, resolve};
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Function, InstructionData, Type, Value};
 use cranelift_entity::EntityRef;
@@ -97,7 +98,7 @@ impl Pressure {
                 if is_usual && dfg.insts[inst].opcode().is_call() {
                     available = target.preserved_registers.map(|it| it + TEMPORARIES);
                 }
-                for value in dfg.inst_args(inst).iter().map(|&it| dfg.resolve_aliases(it)) {
+                for value in operands(dfg, inst).iter().map(|&it| resolve(dfg, it)) {
                     let is_new =
                         core::mem::replace(&mut self.counted_for[value.index()], header as u32)
                             != header as u32;

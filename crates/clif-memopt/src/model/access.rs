@@ -1,5 +1,6 @@
 //! Plain loads and stores, and their flags.
 
+use super::value::{bytes_in, resolve};
 use cranelift_codegen::cursor::FuncCursor;
 use cranelift_codegen::ir::types::{I8, I8X8, I16, I16X4, I32, I32X2};
 use cranelift_codegen::ir::{
@@ -30,7 +31,7 @@ pub(crate) struct Access {
 }
 
 impl Access {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn decode(dfg: &DataFlowGraph, inst: Inst) -> Option<Self> {
         use Extension::{Sign, Zero};
         let (opcode, address, value, flags, offset, is_store) = match dfg.insts[inst] {
@@ -38,7 +39,7 @@ impl Access {
                 (opcode, arg, dfg.first_result(inst), flags, offset, false)
             }
             InstructionData::Store { opcode, args: [value, address], flags, offset } => {
-                (opcode, address, dfg.resolve_aliases(value), flags, offset, true)
+                (opcode, address, resolve(dfg, value), flags, offset, true)
             }
             _ => return None,
         };
@@ -61,7 +62,7 @@ impl Access {
             Opcode::Sload32x2 => (I32X2, Sign),
             _ => return None,
         };
-        let (address, flags) = (dfg.resolve_aliases(address), Flags(dfg.mem_flags[flags]));
+        let (address, flags) = (resolve(dfg, address), Flags(dfg.mem_flags[flags]));
         Some(Self { address, offset: offset.into(), value, ty, extension, is_store, flags })
     }
 
@@ -72,13 +73,37 @@ impl Access {
 
     /// Whether we can tell which bytes of the value lie where: they are in the target's byte
     /// order, and there is a fixed number of them that fits a register.
+    #[inline(always)]
     pub(crate) fn is_transparent(&self) -> bool {
-        self.flags.is_little() && !self.ty.is_dynamic_vector() && self.ty.bytes() <= 16
+        self.flags.is_little() && (1..=16).contains(&bytes_in(self.ty))
     }
 
     /// Which of the instruction's arguments is the address.
     pub(crate) fn address_operand(&self) -> usize {
         usize::from(self.is_store)
+    }
+
+    /// Makes this load of a narrow integer, which is `inst`, extend it into the detached `result`.
+    pub(crate) fn extend(
+        &self,
+        dfg: &mut DataFlowGraph,
+        inst: Inst,
+        how: Extension,
+        result: Value,
+    ) {
+        let InstructionData::Load { opcode, .. } = &mut dfg.insts[inst] else {
+            unreachable!("a plain load")
+        };
+        *opcode = match (self.ty, how) {
+            (I8, Extension::Sign) => Opcode::Sload8,
+            (I8, _) => Opcode::Uload8,
+            (I16, Extension::Sign) => Opcode::Sload16,
+            (I16, _) => Opcode::Uload16,
+            (_, Extension::Sign) => Opcode::Sload32,
+            _ => Opcode::Uload32,
+        };
+        // The 32-bit ones take their type from the address, which has 64 bits too.
+        dfg.make_inst_results_reusing(inst, dfg.value_type(result), core::iter::once(Some(result)));
     }
 
     /// Points an existing load or store at another address.

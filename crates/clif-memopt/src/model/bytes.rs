@@ -1,6 +1,7 @@
 //! Runs of up to 16 bytes, described by where they came from. All targets are little-endian.
 
 use super::constant::definition;
+use super::value::resolve;
 use cranelift_codegen::ir::types::{I8, I8X16, I16, I32, I64};
 use cranelift_codegen::ir::{DataFlowGraph, InstructionData, Type, Value};
 use smallvec::SmallVec;
@@ -36,9 +37,17 @@ impl Bytes {
             {
                 return Self::Constant(bytes);
             }
-            _ => return Self::Of { value: dfg.resolve_aliases(value), from: 0 },
+            _ => return Self::Of { value: resolve(dfg, value), from: 0 },
         };
         Self::Constant(bits.to_le_bytes())
+    }
+
+    /// The same bytes, as a constant if their value is one.
+    pub(crate) fn folded(self, dfg: &DataFlowGraph) -> Self {
+        match self {
+            Self::Of { value, from } => Self::of(dfg, value).skip(from),
+            _ => self,
+        }
     }
 
     /// The bytes that a fill with `byte` writes.

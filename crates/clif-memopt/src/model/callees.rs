@@ -76,6 +76,17 @@ impl<'a> Callees<'a> {
         self.direct.iter().any(|it| it.body.is_some())
     }
 
+    /// Whether any call might be known to return one of its arguments.
+    pub(crate) fn may_return_argument(&self, func: &Function) -> bool {
+        let mut imports = self.direct.iter().zip(func.dfg.ext_funcs.values());
+        !self.facts.functions.is_empty()
+            || !self.facts.runtimes.is_empty()
+            || imports.any(|(callee, import)| {
+                callee.facts.and_then(FunctionFacts::returned_param).is_some()
+                    && !func.dfg.signatures[import.signature].returns.is_empty()
+            })
+    }
+
     /// Whether the function may be among its own callers, as far as its module tells.
     pub(crate) fn may_recurse(&self, func: &Function) -> bool {
         let mut imports = func.dfg.ext_funcs.values().filter_map(|it| symbol_of(func, &it.name));
@@ -145,7 +156,9 @@ impl<'a> Callees<'a> {
         }
         let defined = self.program.defined.get(&symbol).and_then(Option::as_ref);
         Ok(match defined.filter(|it| it.signature == *signature) {
-            Some(it) => Callee { facts: it.summary.as_ref().or(described), body: it.body.as_ref() },
+            Some(it) => {
+                Callee { facts: it.summary.as_ref().or(described), body: it.body.as_deref() }
+            }
             None => Callee { facts: described, body: None },
         })
     }

@@ -1,5 +1,6 @@
 //! Evaluates integers of up to 64 bits. Results are zero-extended.
 
+use super::value::{bytes_in, is_small_int, resolve};
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use cranelift_codegen::ir::{DataFlowGraph, InstructionData, Opcode, Type, Value, ValueDef};
 
@@ -27,8 +28,15 @@ pub(crate) fn definition(dfg: &DataFlowGraph, value: Value) -> Option<&Instructi
 }
 
 /// The value of a small expression over constants.
+#[inline]
 pub(crate) fn constant(dfg: &DataFlowGraph, value: Value) -> Option<u64> {
-    constant_given(dfg, value, &[])
+    match *definition(dfg, value)? {
+        InstructionData::UnaryImm { imm, .. } => {
+            Some(imm.bits() as u64 & mask(dfg.value_type(value)))
+        }
+        InstructionData::Load { .. } | InstructionData::Call { .. } => None,
+        _ => constant_given(dfg, value, &[]),
+    }
 }
 
 /// What is assumed of a value during an evaluation.
@@ -82,12 +90,14 @@ pub(crate) fn is_boolean(dfg: &DataFlowGraph, mut value: Value) -> bool {
     false
 }
 
+#[inline]
 pub(crate) fn mask(ty: Type) -> u64 {
-    u64::MAX >> 64_u32.saturating_sub(ty.bits()).min(63)
+    u64::MAX >> 64_u32.saturating_sub(8 * bytes_in(ty)).min(63)
 }
 
+#[inline]
 pub(crate) fn sign_extend(value: u64, ty: Type) -> i64 {
-    let unused = 64 - ty.bits();
+    let unused = 64 - 8 * bytes_in(ty);
     (value << unused) as i64 >> unused
 }
 
@@ -119,11 +129,11 @@ impl Evaluator<'_> {
     fn known(&mut self, value: Value) -> Option<Known> {
         self.steps = self.steps.checked_sub(1)?;
         let ty = self.dfg.value_type(value);
-        if !ty.is_int() || ty.bits() > 64 {
+        if !is_small_int(ty) {
             return None;
         }
         if !self.given.is_empty() {
-            let value = self.dfg.resolve_aliases(value);
+            let value = resolve(self.dfg, value);
             let is_about =
                 |it: &&(_, _)| it.0 == value && !matches!(it.1, Assumption::Compares(..));
             match self.given.iter().rev().find(is_about) {

@@ -25,17 +25,16 @@ pub(crate) enum Effect {
 impl Effect {
     #[inline]
     pub(crate) fn of(opcode: Opcode) -> Self {
-        match opcode {
-            // The commonest come first, to spare them Cranelift's predicates.
-            Opcode::Iconst | Opcode::StackAddr | Opcode::Iadd | Opcode::Icmp => Self::Pure,
-            _ => Self::listed(opcode).unwrap_or_else(|| Self::unlisted(opcode)),
-        }
+        Self::listed(opcode).unwrap_or_else(|| Self::unlisted(opcode))
     }
 
     #[inline]
     fn listed(opcode: Opcode) -> Option<Self> {
         use Opcode::*;
         Some(match opcode {
+            // The commonest, to spare them Cranelift's predicates.
+            Iconst | StackAddr | Iadd | Isub | Imul | Icmp | Band | Bor | Bxor | Ishl | Ushr
+            | Sshr | Uextend | Sextend | Ireduce | Select | SymbolValue => Self::Pure,
             Load | Uload8 | Sload8 | Uload16 | Sload16 | Uload32 | Sload32 | Uload8x8
             | Sload8x8 | Uload16x4 | Sload16x4 | Uload32x2 | Sload32x2 | Store | Istore8
             | Istore16 | Istore32 => Self::Access,
@@ -53,7 +52,6 @@ impl Effect {
         })
     }
 
-    #[inline]
     fn unlisted(opcode: Opcode) -> Self {
         let acts = opcode.can_load()
             || opcode.can_store()
@@ -112,8 +110,11 @@ mod tests {
     #[test]
     fn every_opcode_with_an_effect_is_classified() {
         for &opcode in Opcode::all() {
-            let is_known = Effect::listed(opcode).is_some();
-            assert!(is_known || Effect::unlisted(opcode) == Effect::Pure, "classify `{opcode}`");
+            let is_pure = Effect::unlisted(opcode) == Effect::Pure;
+            match Effect::listed(opcode) {
+                None | Some(Effect::Pure) => assert!(is_pure, "classify `{opcode}`"),
+                Some(_) => {}
+            }
         }
     }
 }

@@ -10,3 +10,4 @@ pub(crate) mod effect;
 pub(crate) mod fit;
 pub(crate) mod program;
 pub(crate) mod target;
+pub(crate) mod value;

@@ -2,6 +2,7 @@
 
 use crate::Map;
 use crate::facts::{Access, Extent, Facts, FunctionFacts, Role, Symbol, SymbolRef};
+use alloc::boxed::Box;
 use alloc::string::String;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Function, Signature, UserExternalName};
@@ -16,7 +17,7 @@ pub(crate) struct Defined {
     /// What its body does, or what the embedder says that it does.
     pub(crate) summary: Option<FunctionFacts>,
     /// A copy of it, if it may be inlined.
-    pub(crate) body: Option<Body>,
+    pub(crate) body: Option<Box<Body>>,
     /// Whether a call to it may lead to a function that was not optimized before it.
     pub(crate) may_recurse: bool,
 }
@@ -45,7 +46,7 @@ pub(crate) struct Savings {
 /// The functions of a module or batch, and the names of its imports.
 pub(crate) struct Program {
     /// Each function that is defined here. `None` until, or unless, its body can be trusted.
-    pub(crate) defined: Map<Symbol, Option<Defined>>,
+    pub(crate) defined: Map<Symbol, Option<Box<Defined>>>,
     /// How much code inlining may still add, and how much the kept bodies hold, in units of cost.
     pub(crate) spare_growth: u64,
     pub(crate) kept_cost: u64,
@@ -82,13 +83,16 @@ impl Default for Program {
 
 impl Program {
     /// Records what was learnt about a function. Bodies are kept only up to a fixed total.
-    pub(crate) fn define(&mut self, symbol: Symbol, mut defined: Option<Defined>) {
+    pub(crate) fn define(&mut self, symbol: &Symbol, mut defined: Option<Box<Defined>>) {
         const MOST_KEPT: u64 = 2_000_000;
-        if let Some(Defined { body, .. }) = &mut defined {
+        if let Some(Defined { body, .. }) = defined.as_deref_mut() {
             self.kept_cost += body.as_ref().map_or(0, |it| it.func.dfg.num_insts() as u64 + 16);
             body.take_if(|_| self.kept_cost > MOST_KEPT);
         }
-        self.defined.insert(symbol, defined);
+        match self.defined.get_mut(symbol) {
+            Some(known) => *known = defined,
+            None => _ = self.defined.insert(symbol.clone(), defined),
+        }
     }
 
     pub(crate) fn forget_definitions(&mut self) {

@@ -9,27 +9,30 @@
 //! trap, or that is volatile, has an effect.
 
 use crate::Map;
-use crate::analysis::cfg::{Cfg, NEAR_PARAMS, Node};
+use crate::analysis::cfg::{Cfg, NEAR_PARAMS, Node, destinations};
 use crate::analysis::reset;
 use crate::analysis::scan::{ObjectData, ObjectKind, Scan};
 use crate::model::call::handler_contexts;
-use crate::model::effect::{Effect, is_removable};
+use crate::model::effect::is_removable;
+use crate::model::value::{operands, resolve};
 use crate::rewrite::edges::{Fate, prune_params};
 use crate::rewrite::values::remove;
 use crate::rule::Rule;
 use crate::unit::Unit;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::entities::AnyEntity;
-use cranelift_codegen::ir::{DataFlowGraph, Inst, InstructionData, Value, ValueDef};
+use cranelift_codegen::ir::{
+    BlockArg, BlockCall, DataFlowGraph, Function, Inst, InstructionData, Value, ValueDef,
+};
 use cranelift_entity::EntityRef;
 use smallvec::SmallVec;
 
 #[derive(Default)]
 pub(crate) struct Scratch {
     is_used: Vec<bool>,
-    /// The used values whose inputs are not yet marked.
+    /// The revived values whose inputs are not yet marked.
     pending: Vec<Value>,
-    /// The instructions that go unless a result is used.
+    /// The instructions that go unless a result is used, last first.
     removable: Vec<Inst>,
     /// For each slot, whether its address is used.
     is_named: Vec<bool>,
@@ -38,20 +41,42 @@ pub(crate) struct Scratch {
 }
 
 impl Scratch {
-    #[inline]
+    /// Marks a value whose definition the sweep has yet to reach.
+    #[inline(always)]
     fn mark(&mut self, dfg: &DataFlowGraph, value: Value) {
-        if !self.is_used[value.index()] {
-            let real = dfg.resolve_aliases(value);
-            if !core::mem::replace(&mut self.is_used[real.index()], true) {
-                self.pending.push(real);
-            }
-            self.is_used[value.index()] = true;
+        self.is_used[resolve(dfg, value).index()] = true;
+    }
+
+    /// Marks a value whose definition the sweep may have passed.
+    fn revive(&mut self, dfg: &DataFlowGraph, value: Value) {
+        let value = resolve(dfg, value);
+        if !core::mem::replace(&mut self.is_used[value.index()], true) {
+            self.pending.push(value);
         }
     }
 
-    #[inline]
-    fn mark_args(&mut self, dfg: &DataFlowGraph, inst: Inst) {
-        dfg.inst_args(inst).iter().for_each(|&arg| self.mark(dfg, arg));
+    /// Hands each argument of an edge whose parameter is used to `mark`.
+    #[inline(always)]
+    fn mark_edge(
+        &mut self,
+        dfg: &DataFlowGraph,
+        call: BlockCall,
+        mark: impl Fn(&mut Self, &DataFlowGraph, Value),
+    ) {
+        let pool = &dfg.value_lists;
+        if call.len(pool) == 0 {
+            return;
+        }
+        for (arg, param) in call.args(pool).zip(dfg.block_params(call.block(pool))) {
+            if let (BlockArg::Value(arg), true) = (arg, self.is_used[param.index()]) {
+                mark(self, dfg, arg);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn has_used_result(&self, dfg: &DataFlowGraph, inst: Inst) -> bool {
+        dfg.inst_results(inst).iter().any(|it| self.is_used[it.index()])
     }
 }
 
@@ -60,14 +85,13 @@ pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
     mark_used(unit, scratch);
     let Scratch { is_used, removable, .. } = scratch;
     let dfg = &unit.func.dfg;
-    removable.retain(|&inst| !dfg.inst_results(inst).iter().any(|it| is_used[it.index()]));
     let has_unused_param = |&node: &usize| {
         dfg.block_params(unit.cfg.block(node)).iter().any(|it| !is_used[it.index()])
     };
     let nodes: SmallVec<[usize; 16]> = unit.cfg.nodes().skip(1).filter(has_unused_param).collect();
     let load =
-        removable.iter().find(|&&inst| Effect::of(dfg.insts[inst].opcode()) == Effect::Access);
-    let (rule, subject) = match (load, removable.first(), nodes.first()) {
+        removable.iter().rfind(|&&inst| matches!(dfg.insts[inst], InstructionData::Load { .. }));
+    let (rule, subject) = match (load, removable.last(), nodes.first()) {
         (Some(&load), ..) => (Rule::RemoveUnusedLoad, AnyEntity::from(load)),
         (_, Some(&inst), _) => (Rule::RemoveUnused, inst.into()),
         (.., Some(&node)) => (Rule::RemoveUnused, unit.cfg.block(node).into()),
@@ -130,29 +154,62 @@ fn mark_used(unit: &mut Unit, scratch: &mut Scratch) {
         volatile.filter_map(|op| op.value.expand()).for_each(|it| scratch.mark(&unit.func.dfg, it));
     }
     let (func, cfg) = (&*unit.func, &*unit.cfg);
-    let dfg = &func.dfg;
-    for node in cfg.nodes() {
-        for inst in func.layout.block_insts(cfg.block(node)) {
-            if is_removable(dfg, inst) {
-                scratch.removable.push(inst);
-            } else {
-                scratch.mark_args(dfg, inst);
+    // Backwards, uses come before definitions, except by way of an edge that closes a cycle.
+    for node in cfg.nodes().rev() {
+        sweep(scratch, func, cfg, node);
+        if cfg.is_header(node) {
+            for edge in cfg.predecessors(node).iter().filter(|it| it.from() >= node) {
+                scratch.mark_edge(&func.dfg, edge.call(&func.dfg), Scratch::revive);
             }
+            revive_inputs(scratch, &func.dfg, cfg);
         }
-        handler_contexts(dfg, cfg.terminator(node)).for_each(|it| scratch.mark(dfg, it));
     }
+    if cfg.has_cycles {
+        let mut removable = core::mem::take(&mut scratch.removable);
+        removable.retain(|&inst| !scratch.has_used_result(&func.dfg, inst));
+        scratch.removable = removable;
+    }
+}
+
+fn sweep(scratch: &mut Scratch, func: &Function, cfg: &Cfg, node: Node) {
+    let (dfg, terminator) = (&func.dfg, cfg.terminator(node));
+    for (&call, to) in destinations(dfg, terminator).iter().zip(cfg.successors(node)) {
+        if to > node {
+            scratch.mark_edge(dfg, call, Scratch::mark);
+        }
+    }
+    operands(dfg, terminator).iter().for_each(|&it| scratch.mark(dfg, it));
+    handler_contexts(dfg, terminator).for_each(|it| scratch.mark(dfg, it));
+    let mut next = func.layout.prev_inst(terminator);
+    while let Some(inst) = next {
+        next = func.layout.prev_inst(inst);
+        match dfg.insts[inst] {
+            InstructionData::Store { args, .. } => {
+                args.iter().for_each(|&it| scratch.mark(dfg, it))
+            }
+            _ if !scratch.has_used_result(dfg, inst) && is_removable(dfg, inst) => {
+                scratch.removable.push(inst);
+            }
+            InstructionData::StackAddr { stack_slot, .. } => {
+                scratch.is_named[stack_slot.index()] = true;
+            }
+            _ => operands(dfg, inst).iter().for_each(|&it| scratch.mark(dfg, it)),
+        }
+    }
+}
+
+fn revive_inputs(scratch: &mut Scratch, dfg: &DataFlowGraph, cfg: &Cfg) {
     while let Some(value) = scratch.pending.pop() {
         match dfg.value_def(value) {
             ValueDef::Result(inst, _) => match dfg.insts[inst] {
-                InstructionData::UnaryImm { .. } => {}
                 InstructionData::StackAddr { stack_slot, .. } => {
                     scratch.is_named[stack_slot.index()] = true
                 }
-                _ => scratch.mark_args(dfg, inst),
+                _ => dfg.inst_args(inst).iter().for_each(|&it| scratch.revive(dfg, it)),
             },
             ValueDef::Param(block, index) => {
                 if let Some(node) = cfg.node(block) {
-                    mark_arguments(scratch, dfg, cfg, node, index);
+                    revive_arguments(scratch, dfg, cfg, node, index);
                 }
             }
             ValueDef::Union(..) => {}
@@ -160,16 +217,22 @@ fn mark_used(unit: &mut Unit, scratch: &mut Scratch) {
     }
 }
 
-fn mark_arguments(scratch: &mut Scratch, dfg: &DataFlowGraph, cfg: &Cfg, node: Node, param: usize) {
+fn revive_arguments(
+    scratch: &mut Scratch,
+    dfg: &DataFlowGraph,
+    cfg: &Cfg,
+    node: Node,
+    param: usize,
+) {
     let edges = cfg.predecessors(node);
     if param < NEAR_PARAMS {
         return edges
             .iter()
             .filter_map(|it| it.arg(dfg, param))
-            .for_each(|it| scratch.mark(dfg, it));
+            .for_each(|it| scratch.revive(dfg, it));
     }
     let arguments = scratch.arguments.remove(&node).unwrap_or_else(|| cfg.arguments(dfg, node));
     let own = arguments.iter().skip(param).step_by(dfg.num_block_params(cfg.block(node)));
-    own.flatten().for_each(|&it| scratch.mark(dfg, it));
+    own.flatten().for_each(|&it| scratch.revive(dfg, it));
     scratch.arguments.insert(node, arguments);
 }

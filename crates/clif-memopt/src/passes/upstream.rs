@@ -16,7 +16,6 @@
 //!
 //! Neither instruction has any effect when it runs.
 
-use crate::Map;
 use crate::analysis::cfg::Node;
 use crate::analysis::scan::{Kind, Op};
 use crate::model::access::Access;
@@ -24,6 +23,7 @@ use crate::model::constant::constant;
 use crate::remark::Obstacle;
 use crate::rewrite::values::before;
 use crate::unit::Unit;
+use crate::{Map, Set};
 use alloc::vec;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::types::I8;
@@ -108,31 +108,35 @@ pub(crate) fn protect(unit: &mut Unit) {
 /// Finds the instructions after the stores that Cranelift may wrongly take to be overwritten. It
 /// pairs a store only with the next of its region, and any later load shields an untagged one.
 fn find_repeated_stores(unit: &mut Unit, readers: &mut Vec<Inst>) {
-    unit.need_places();
     let scan = &*unit.scan;
-    let stores = (0..scan.ops.len()).filter(|&at| {
-        scan.ops[at].is_writer() && scan.ops[at].value.is_some() && scan.ops[at].kind != Kind::Fill
-    });
-    let mut stores: Vec<_> = stores
-        .map(|at| ((scan.places[at].base, scan.places[at].offset, scan.ops[at].size), at))
-        .collect();
-    stores.sort_unstable();
-    for &(_, at) in stores.chunk_by(|a, b| a.0 == b.0).flat_map(|same| &same[..same.len() - 1]) {
+    let is_store = |op: &Op| op.is_writer() && op.value.is_some() && op.kind != Kind::Fill;
+    let is_at_risk = |&at: &usize| {
         let op = &scan.ops[at];
-        let Some(access) = access_of(unit, op) else { continue };
         let rest = &scan.ops[at + 1..scan.ops_in(op.node()).end];
-        let next = rest.iter().find(|it| it.kind != Kind::Gone);
         let is_blind = |it: &Op| {
             matches!(it.kind, Kind::Gone | Kind::Reset) || (it.is_writer() && it.region.is_some())
         };
-        let is_at_risk = match access.flags.region() {
-            None => rest.iter().all(is_blind) && !unit.cfg.cycle_span(op.node()).is_empty(),
+        let is_seen = |it: &Op| it.kind == Kind::Trap || is_fence(unit, it);
+        match op.region.expand() {
+            None => !unit.cfg.cycle_span(op.node()).is_empty() && rest.iter().all(is_blind),
             Some(_) => {
-                access.flags.trap_code().is_some()
-                    && !next.is_some_and(|it| it.kind == Kind::Trap || is_fence(unit, it))
+                access_of(unit, op).is_some_and(|it| it.flags.trap_code().is_some())
+                    && !rest.iter().find(|it| it.kind != Kind::Gone).is_some_and(is_seen)
             }
-        };
-        readers.extend(unit.func.layout.next_inst(op.inst).filter(|_| is_at_risk));
+        }
+    };
+    let stores = (0..scan.ops.len()).filter(|&at| is_store(&scan.ops[at]));
+    let suspects: Vec<usize> = stores.filter(is_at_risk).collect();
+    let Some(&first) = suspects.first() else { return };
+    unit.need_places();
+    let scan = &*unit.scan;
+    let (mut later, mut suspects) = (Set::default(), suspects.into_iter().rev().peekable());
+    for at in (first..scan.ops.len()).rev().filter(|&at| is_store(&scan.ops[at])) {
+        let (op, place) = (&scan.ops[at], &scan.places[at]);
+        let is_repeated = !later.insert((place.base, place.offset, op.size));
+        if suspects.next_if_eq(&at).is_some() && is_repeated {
+            readers.extend(unit.func.layout.next_inst(op.inst));
+        }
     }
 }
 
@@ -217,41 +221,61 @@ fn find_volatile(unit: &Unit, fences: &mut Vec<Inst>) {
     fences.extend(ops.filter(|op| repeated.binary_search(&shape(op)).is_ok()).map(|op| op.inst));
 }
 
-/// Cranelift reuses an access from before a loop unless the loop's header is reached from a store.
-fn find_polls(unit: &mut Unit, fences: &mut Vec<Inst>) {
-    unit.need_places();
-    let scan = &*unit.scan;
-    let is_invariant = |at: usize| {
-        !unit.cfg.cycle_span(scan.ops[at].node()).is_empty()
-            && scan.birth(&scan.places[at]) < scan.ops[at].node()
-    };
-    let key = |at: usize| (scan.places[at].base, scan.places[at].offset, scan.ops[at].size);
-    let mut first = Map::default();
-    let mut suspects = Vec::new();
-    for at in (0..scan.ops.len())
-        .filter(|&at| scan.ops[at].value.expand().and(scan.ops[at].address.expand()).is_some())
-    {
-        let earliest = scan.ops[*first.entry(key(at)).or_insert(at)].node();
-        if scan.ops[at].kind == Kind::Load
-            && earliest < scan.ops[at].node()
-            && is_invariant(at)
-            && !scan.is_private(&scan.places[at])
-        {
-            suspects.push((at, earliest));
+/// For each header, whether its loop holds something after which Cranelift forgets all memory.
+fn find_forgetful_loops(unit: &mut Unit) -> Vec<bool> {
+    unit.need_loops();
+    let mut is_forgetful = vec![false; unit.cfg.len()];
+    for node in unit.cfg.nodes().rev() {
+        let Some(header) = unit.loops.innermost(node) else { continue };
+        let forgets = |op: &Op| match op.kind {
+            Kind::Store => op.region.is_none(),
+            Kind::Load => false,
+            _ => is_fence(unit, op),
+        };
+        is_forgetful[header] =
+            is_forgetful[header] || unit.scan.ops[unit.scan.ops_in(node)].iter().any(forgets);
+        if let Some(outer) = unit.loops.outer(node) {
+            is_forgetful[outer] |= is_forgetful[node];
         }
     }
-    if suspects.is_empty() {
+    is_forgetful
+}
+
+/// Cranelift reuses an access from before a loop unless the loop's header is reached from a store.
+fn find_polls(unit: &mut Unit, fences: &mut Vec<Inst>) {
+    let is_forgetful = find_forgetful_loops(unit);
+    let is_exposed = |unit: &Unit, op: &Op| {
+        op.kind == Kind::Load
+            && !unit.cfg.cycle_span(op.node()).is_empty()
+            && (!unit.config.facts.is_never_polled || unit.is_probe(op))
+            && !(unit.dominators.is_reducible
+                && unit.loops.innermost(op.node()).is_none_or(|it| is_forgetful[it]))
+    };
+    if !unit.scan.ops.iter().any(|op| is_exposed(unit, op)) {
         return;
     }
-    unit.need_polls();
+    unit.need_places();
+    let scan = &*unit.scan;
+    let key = |at: usize| (scan.places[at].base, scan.places[at].offset, scan.ops[at].size);
+    let suspects = (0..scan.ops.len()).filter(|&at| {
+        is_exposed(unit, &scan.ops[at])
+            && scan.birth(&scan.places[at]) < scan.ops[at].node()
+            && !scan.is_private(&scan.places[at])
+    });
+    let suspects: Vec<usize> = suspects.collect();
+    let mut earliest: Map<_, Node> = suspects.iter().map(|&at| (key(at), Node::MAX)).collect();
+    for (at, op) in scan.ops[..suspects.last().map_or(0, |&it| it)].iter().enumerate() {
+        if let (Some(_), Some(node)) = (op.value.expand(), earliest.get_mut(&key(at))) {
+            *node = op.node().min(*node);
+        }
+    }
+    let suspects: Vec<(usize, Node)> =
+        suspects.iter().map(|&at| (at, earliest[&key(at)])).collect();
     for (at, earliest) in suspects {
-        let op = &unit.scan.ops[at];
-        let is_unused = op.trap.is_some() && unit.scan.uses(op.value()) == 0;
+        let op = unit.scan.ops[at];
         let is_poll = match unit.loops.innermost(op.node()) {
-            Some(header) => {
-                earliest < header && (is_unused || !unit.polls.may_be_carried(op.value(), 1))
-            }
-            None => !unit.dominators.is_reducible,
+            Some(header) => earliest < header && unit.is_poll(at, 1),
+            None => earliest < op.node(),
         };
         fences.extend(is_poll.then_some(op.inst));
     }
@@ -328,6 +352,9 @@ fn find_endless_paths(unit: &Unit) -> Vec<Node> {
     let starts_with_trap = |node| {
         unit.scan.ops[unit.scan.ops_in(node)].first().is_some_and(|it| it.kind == Kind::Trap)
     };
+    if unit.scan.census.trapping_stores < 2 && !can_exit.contains(&false) {
+        return Vec::new();
+    }
     let repeated = repeated_shapes(unit, Op::is_writer);
     let is_entered = |node: Node| {
         !repeated.is_empty()

@@ -118,10 +118,7 @@ pub(crate) fn remove_unreachable(func: &mut Function, cfg: &Cfg) {
     while let Some(block) = cursor.next_block() {
         if cfg.node(block).is_none() {
             cursor.prev_block();
-            while let Some(inst) = cursor.func.layout.first_inst(block) {
-                cursor.func.layout.remove_inst(inst);
-            }
-            cursor.func.layout.remove_block(block);
+            cursor.func.layout.remove_block_and_insts(block);
         }
     }
 }

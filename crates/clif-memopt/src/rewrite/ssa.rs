@@ -7,7 +7,7 @@
 use super::edges::append_arg;
 use crate::analysis::cfg::{Cfg, Node};
 use crate::analysis::dominators::{Dominators, Frontiers};
-use crate::analysis::reset;
+use crate::analysis::{reset, restart};
 use alloc::vec::Vec;
 use core::ops::Range;
 use cranelift_codegen::ir::{Function, Inst, Type, Value};
@@ -66,8 +66,8 @@ impl<T, Tag> Default for Ssa<T, Tag> {
 
 impl<T: Copy, Tag: Copy> Ssa<T, Tag> {
     pub(crate) fn reset(&mut self, cfg: &Cfg) {
-        self.sites.clear();
-        self.spans.clear();
+        restart(&mut self.sites, cfg.len());
+        restart(&mut self.spans, 2 * cfg.len());
         reset(&mut self.site_at, cfg.len(), NONE);
     }
 

@@ -36,9 +36,16 @@ pub(crate) fn after(func: &mut Function, inst: Inst) -> FuncCursor<'_> {
 }
 
 /// Makes a value that has lost its definition another name for `new`.
+#[inline]
 pub(crate) fn alias(func: &mut Function, old: Value, new: Value) {
-    let new = func.dfg.resolve_aliases(new);
-    // Cranelift drops the labels of aliases.
+    if func.dfg.values_labels.is_some() {
+        move_labels(func, old, func.dfg.resolve_aliases(new));
+    }
+    func.dfg.change_to_alias(old, new);
+}
+
+/// Cranelift drops the labels of aliases.
+fn move_labels(func: &mut Function, old: Value, new: Value) {
     if let Some(labels) = &mut func.dfg.values_labels
         && let Some(moved) = labels.remove(&old)
     {
@@ -51,7 +58,6 @@ pub(crate) fn alias(func: &mut Function, old: Value, new: Value) {
             (Some(_), _) => {}
         }
     }
-    func.dfg.change_to_alias(old, new);
 }
 
 /// Removes an instruction. Its result, if it has one, becomes `value`.

@@ -139,7 +139,7 @@ fn a_bound_name_finds_its_facts() {
 fn times_come_from_the_given_clock() {
     static TICKS: AtomicU64 = AtomicU64::new(0);
     let tick = || Duration::from_secs(TICKS.fetch_add(1, Ordering::Relaxed));
-    let stats = optimize(SAMPLE, Config::default().clock(tick)).1;
+    let stats = optimize(SAMPLE, Config::default().clock(tick).time_passes(true)).1;
     let in_passes: Duration = Pass::ALL.iter().map(|&it| stats.pass_time(it)).sum();
     assert!(!stats.pass_time(Pass::Sroa).is_zero() && in_passes < stats.time());
     assert!(optimize(SAMPLE, Config::default()).1.time().is_zero());

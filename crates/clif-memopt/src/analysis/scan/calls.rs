@@ -5,6 +5,7 @@ use super::{Kind, ObjectData, ObjectKind, Op, Origin, UNKNOWN_SIZE, foreign_regi
 use crate::facts::{Access, Borrow, Extent, FunctionFacts, Memory, Role};
 use crate::model::call::{Call, CallTarget, handler_contexts, is_observed};
 use crate::model::constant::constant;
+use crate::model::value::resolve;
 use crate::remark::Obstacle;
 use cranelift_codegen::ir::{ArgumentPurpose, Value};
 use smallvec::SmallVec;
@@ -15,8 +16,7 @@ impl Walk<'_> {
         let opcode = self.func.dfg.insts[self.inst].opcode();
         if let CallTarget::Indirect(target) = call.target {
             self.scan.census.has_indirect_call = true;
-            let origin = self.operand(target).1;
-            self.escape(origin, Obstacle::Escapes);
+            self.number(target);
         }
         let is_observed = is_observed(self.func, self.inst);
         if is_observed {
@@ -35,10 +35,7 @@ impl Walk<'_> {
             _ => self.ordinary_call(&call, facts, is_observed),
         }
         if opcode.is_branch() {
-            for context in handler_contexts(&self.func.dfg, self.inst) {
-                let origin = self.operand(context).1;
-                self.escape(origin, Obstacle::Escapes);
-            }
+            handler_contexts(&self.func.dfg, self.inst).for_each(|it| _ = self.number(it));
             self.edges();
         }
     }
@@ -48,16 +45,9 @@ impl Walk<'_> {
         bytes.map_or(UNKNOWN_SIZE, |it| it as u32)
     }
 
-    /// Counts a use of an argument that is only a number.
-    fn number(&mut self, value: Value) -> Value {
-        let (value, origin) = self.operand(value);
-        self.escape(origin, Obstacle::Escapes);
-        value
-    }
-
     /// Adds an op on the range behind an argument whose use has been counted.
     fn through(&mut self, call: &Call, index: usize, op: Op) -> Origin {
-        let address = self.func.dfg.resolve_aliases(call.args[index]);
+        let address = resolve(&self.func.dfg, call.args[index]);
         let (operand, origin) = ((call.first_operand() + index) as u16, self.scan.origin(address));
         self.push_access(Op { operand, ..op }, address, origin);
         origin

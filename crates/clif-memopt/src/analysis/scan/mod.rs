@@ -13,13 +13,14 @@ mod pointers;
 mod volatile;
 mod walk;
 
-pub(crate) use objects::{Object, ObjectData, ObjectKind, Origin};
+pub(crate) use objects::{Hull, Object, ObjectData, ObjectKind, Origin};
 pub(crate) use walk::{Marker, Surroundings};
 
 use super::accessible::Mappings;
 use super::address::Addresses;
 use super::alias::{AfterTrap, Place};
 use super::cfg::Node;
+use crate::model::value::resolve;
 use alloc::vec::Vec;
 use core::ops::Range;
 use cranelift_codegen::ir::{AliasRegion, DataFlowGraph, Inst, StackSlot, TrapCode, Value};
@@ -143,6 +144,7 @@ impl Op {
 struct ValueData {
     origin: Origin,
     uses: u8,
+    is_extended_load: bool,
     /// For a block parameter, what its edges have brought so far.
     arrivals: Arrivals,
     /// One more than the position of the load that defines it.
@@ -174,12 +176,15 @@ pub(crate) struct Census {
     /// Calls to allocators and `free`.
     pub(crate) allocations: u32,
     pub(crate) barriers: u32,
+    pub(crate) slots: u32,
     pub(crate) slot_addresses: u32,
+    pub(crate) has_pinned_slot: bool,
     pub(crate) has_tagged_store: bool,
     /// Whether a tagged store goes through a pointer that is not known to be a slot's.
     pub(crate) has_tagged_heap_store: bool,
     pub(crate) has_untagged_access: bool,
     pub(crate) has_volatile: bool,
+    pub(crate) has_spectre_guard: bool,
     pub(crate) inspects_frame: bool,
     /// Whether control may arrive somewhere other than by the graph's edges.
     pub(crate) has_hidden_edges: bool,
@@ -194,6 +199,8 @@ pub(crate) struct Scan {
     pub(crate) objects: PrimaryMap<Object, ObjectData>,
     pub(crate) census: Census,
     pub(crate) addresses: Addresses,
+    /// The instructions that extend a loaded integer, or another one's result.
+    pub(crate) extensions: Vec<Inst>,
     pub(super) mappings: Mappings,
     pub(super) after_trap: AfterTrap,
     starts: Vec<u32>,
@@ -227,6 +234,10 @@ impl Scan {
     pub(crate) fn load_of(&self, value: Value) -> Option<usize> {
         let at = self.value(value)?.load.checked_sub(1)? as usize;
         (self.ops[at].kind == Kind::Load).then_some(at)
+    }
+
+    pub(crate) fn has_unused_load(&self) -> bool {
+        self.ops.iter().any(|op| op.kind == Kind::Load && self.uses(op.value()) == 0)
     }
 
     /// Slots are the first objects, in their own order.
@@ -270,8 +281,8 @@ impl Scan {
     /// Makes the ops name values, not the aliases that those have become.
     pub(crate) fn resolve_aliases(&mut self, dfg: &DataFlowGraph) {
         for op in &mut self.ops {
-            op.value = op.value.map(|it| dfg.resolve_aliases(it)).into();
-            op.address = op.address.map(|it| dfg.resolve_aliases(it)).into();
+            op.value = op.value.map(|it| resolve(dfg, it)).into();
+            op.address = op.address.map(|it| resolve(dfg, it)).into();
         }
     }
 

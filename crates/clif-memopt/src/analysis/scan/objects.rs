@@ -105,7 +105,7 @@ pub(crate) struct Hull {
 }
 
 impl Hull {
-    const EMPTY: Self = Self { start: i64::MAX, end: i64::MIN };
+    pub(crate) const EMPTY: Self = Self { start: i64::MAX, end: i64::MIN };
 
     pub(crate) fn is_empty(self) -> bool {
         self.start >= self.end
@@ -194,26 +194,25 @@ impl ObjectData {
         }
     }
 
-    /// Records an access at position `at`.
-    pub(super) fn note_access(&mut self, at: u32, offset: Option<i32>, size: u32, inst: Inst) {
-        let is_slot = self.slot().is_some();
-        match offset.map(i64::from).filter(|_| size != UNKNOWN_SIZE) {
-            Some(start) => {
-                let end = start + i64::from(size);
-                self.accessed.include(start, end);
-                if is_slot && (start < 0 || end > self.readable.into()) {
-                    self.let_escape(0, Obstacle::OutOfRange, Some(inst));
-                } else if start < 0 {
-                    self.expose(at);
-                }
-            }
-            None => {
-                self.is_indexed = true;
-                // Only for a slot does the contract say that such an access stays inside.
-                if !is_slot {
-                    self.expose(at);
-                }
-            }
+    /// Records an access at a constant offset, and says whether it surely stays in the object.
+    #[inline(always)]
+    pub(super) fn note_access_inside(&mut self, offset: i32, size: u32) -> bool {
+        let (start, end) = (i64::from(offset), i64::from(offset) + i64::from(size));
+        if size != UNKNOWN_SIZE {
+            self.accessed.include(start, end);
+        }
+        size != UNKNOWN_SIZE && start >= 0 && (end <= self.readable.into() || self.slot().is_none())
+    }
+
+    /// Records any other access, at position `at`.
+    pub(super) fn note_stray_access(&mut self, at: u32, origin: Origin, size: u32, inst: Inst) {
+        let is_indexed = origin.offset().is_none() || size == UNKNOWN_SIZE;
+        self.is_indexed |= is_indexed;
+        // Only for a slot does the contract say that an indexed access stays inside.
+        if self.slot().is_none() {
+            self.expose(at);
+        } else if !is_indexed {
+            self.let_escape(0, Obstacle::OutOfRange, Some(inst));
         }
     }
 }
@@ -222,8 +221,12 @@ impl Scan {
     /// Passes what happened to each choice on to the objects that it chooses among.
     pub(super) fn settle_choices(&mut self) {
         for choice in self.objects.keys().rev() {
+            let (start, end) = match self.objects[choice].kind {
+                ObjectKind::Choice { inputs, .. } => inputs,
+                ObjectKind::Block(_) => continue,
+                ObjectKind::Slot(_) | ObjectKind::Param { .. } => break,
+            };
             let chosen = self.objects[choice];
-            let ObjectKind::Choice { inputs: (start, end), .. } = chosen.kind else { continue };
             for input in &self.choice_inputs[start as usize..end as usize] {
                 if let Some(object) = input.object() {
                     self.objects[object].inherit(&chosen, input.offset());

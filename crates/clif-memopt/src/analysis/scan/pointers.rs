@@ -32,7 +32,7 @@ fn may_cancel(dfg: &DataFlowGraph, by: Value, sign: i64) -> bool {
 }
 
 impl Walk<'_> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn stack_addr(&mut self, slot: StackSlot, offset: i64) {
         let object = Scan::slot_object(slot);
         self.scan.objects[object].is_named = true;
@@ -41,7 +41,7 @@ impl Walk<'_> {
     }
 
     /// Sets the origin of the current instruction's first result.
-    #[inline]
+    #[inline(always)]
     pub(super) fn define(&mut self, origin: Origin) {
         let result = self.func.dfg.first_result(self.inst);
         if self.func.dfg.value_type(result) == I64 {
@@ -133,8 +133,7 @@ impl Walk<'_> {
     }
 
     pub(super) fn select(&mut self, [test, yes, no]: [Value; 3]) {
-        let (test, tested) = self.operand(test);
-        self.escape(tested, Obstacle::Escapes);
+        let test = self.number(test);
         let inputs = [self.operand(yes).1, self.operand(no).1];
         if inputs.iter().all(|it| it.object().is_none()) {
             return;
@@ -197,11 +196,12 @@ impl Walk<'_> {
     /// Passes the current terminator's arguments to their parameters.
     pub(super) fn edges(&mut self) {
         let dfg = &self.func.dfg;
-        for (call, to) in destinations(dfg, self.inst).iter().zip(self.cfg.successors(self.node)) {
-            let params = dfg.block_params(self.cfg.block(to));
-            if params.is_empty() {
+        for (index, call) in destinations(dfg, self.inst).iter().enumerate() {
+            if call.len(&dfg.value_lists) == 0 {
                 continue;
             }
+            let to = self.cfg.successor(self.node, index);
+            let params = dfg.block_params(self.cfg.block(to));
             for (arg, param) in call.args(&dfg.value_lists).zip(params) {
                 let origin = arg.as_value().map(|it| self.operand(it).1).unwrap_or_default();
                 let data = &mut self.scan.values[param.index()];

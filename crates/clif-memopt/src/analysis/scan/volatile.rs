@@ -20,6 +20,7 @@ impl Walk<'_> {
             DebugTag::User(_) => None,
         });
         for slot in mapped.iter().map(|entry| entry.slot).chain(tagged) {
+            self.scan.census.has_pinned_slot = true;
             self.scan.objects[Scan::slot_object(slot)].pin(Obstacle::Pinned, Some(self.inst));
         }
     }
@@ -36,9 +37,10 @@ impl Scan {
             // Once its address is loose, any pointer may be to it.
             all_tagged |= !data.is_private();
             data.pin(Obstacle::Volatile, None);
+            self.census.has_pinned_slot = true;
         }
         let all_untagged = all_tagged || around.has_volatile_region(func);
-        if !all_untagged && !self.slots().any(|it| it.1.is_pinned) {
+        if !all_untagged && !self.census.has_pinned_slot {
             return;
         }
         let is_volatile = |scan: &Self, op: &Op| {

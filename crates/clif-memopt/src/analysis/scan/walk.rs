@@ -1,14 +1,17 @@
 //! The walk itself: one visit to each reachable instruction, definitions before uses.
 
-use super::{Census, Kind, ObjectData, ObjectKind, Op, Origin, Scan, UNKNOWN_SIZE, ValueData};
+use super::{
+    Census, Kind, Object, ObjectData, ObjectKind, Op, Origin, Scan, UNKNOWN_SIZE, ValueData,
+};
 use crate::Map;
 use crate::analysis::alias::AfterTrap;
 use crate::analysis::cfg::{Cfg, Node};
-use crate::analysis::reset;
+use crate::analysis::{reset, restart};
 use crate::facts::{FunctionFacts, Memory, SymbolRef};
 use crate::model::access::Access;
 use crate::model::callees::Callees;
 use crate::model::effect::{Effect, inspects_frame};
+use crate::model::value::{bytes_in, resolve};
 use crate::remark::Obstacle;
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{
@@ -55,11 +58,13 @@ pub(super) struct Walk<'a> {
 
 impl Scan {
     pub(crate) fn compute(&mut self, func: &Function, cfg: &Cfg, around: &Surroundings) {
-        self.ops.clear();
+        restart(&mut self.ops, func.dfg.num_insts() / 2);
         self.places.clear();
-        self.starts.clear();
+        self.addresses.forget();
+        restart(&mut self.starts, cfg.len() + 1);
         self.choice_inputs.clear();
-        self.census = Census::default();
+        self.extensions.clear();
+        self.census = Census { slots: func.sized_stack_slots.len() as u32, ..Census::default() };
         self.after_trap = AfterTrap::new(func, around.visible_after_trap);
         reset(&mut self.values, func.dfg.num_values(), ValueData::default());
         self.declare_objects(func, cfg, around.own);
@@ -72,14 +77,17 @@ impl Scan {
         self.settle_choices();
         self.freeze_volatile(func, around);
         let mut tagged = self.objects.values().filter(|it| it.has_tagged_store);
-        self.census.has_tagged_heap_store |= tagged.any(|it| !it.is_private());
+        self.census.has_tagged_heap_store |=
+            self.census.has_tagged_store && tagged.any(|it| !it.is_private());
     }
 
     fn declare_objects(&mut self, func: &Function, cfg: &Cfg, own: Option<&FunctionFacts>) {
         self.objects.clear();
+        self.objects.reserve(func.sized_stack_slots.len() + func.signature.params.len());
         for (slot, data) in func.sized_stack_slots.iter() {
             let object = self.objects.push(ObjectData::new(ObjectKind::Slot(slot), data.size));
             if data.key.is_some() {
+                self.census.has_pinned_slot = true;
                 self.objects[object].pin(Obstacle::Pinned, None);
             }
         }
@@ -107,7 +115,9 @@ impl Walk<'_> {
         if node > 0 {
             self.settle_params();
         }
-        for inst in self.func.layout.block_insts(self.cfg.block(node)) {
+        let mut next = self.func.layout.first_inst(self.cfg.block(node));
+        while let Some(inst) = next {
+            next = self.func.layout.next_inst(inst);
             self.inst = inst;
             self.first_op = self.scan.ops.len() as u32;
             self.scan.census.instructions += 1;
@@ -115,7 +125,7 @@ impl Walk<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn instruction(&mut self, inst: Inst) {
         match self.func.dfg.insts[inst] {
             InstructionData::UnaryImm { .. } => {}
@@ -127,6 +137,17 @@ impl Walk<'_> {
             InstructionData::IntCompare { args, .. } => self.compare(args),
             InstructionData::Brif { arg, .. } => self.branch_on(arg),
             InstructionData::Ternary { opcode: Opcode::Select, args } => self.select(args),
+            InstructionData::Jump { .. } => self.edges(),
+            InstructionData::Unary { opcode: Opcode::Uextend | Opcode::Sextend, arg } => {
+                self.extension(arg);
+            }
+            InstructionData::Unary { opcode, arg } if Effect::of(opcode) == Effect::Pure => {
+                self.number(arg);
+            }
+            InstructionData::Binary { opcode, args } if Effect::of(opcode) == Effect::Pure => {
+                self.number(args[0]);
+                self.number(args[1]);
+            }
             InstructionData::Load { .. } | InstructionData::Store { .. } => {
                 match Access::decode(&self.func.dfg, inst) {
                     Some(access) => self.access(&access),
@@ -137,6 +158,7 @@ impl Walk<'_> {
                 let opcode = data.opcode();
                 self.scan.census.inspects_frame |= inspects_frame(opcode);
                 self.scan.census.has_hidden_edges |= opcode == Opcode::GetExceptionHandlerAddress;
+                self.scan.census.has_spectre_guard |= opcode == Opcode::SelectSpectreGuard;
                 self.other(Effect::of(opcode));
             }
         }
@@ -171,6 +193,16 @@ impl Walk<'_> {
         }
     }
 
+    #[inline(always)]
+    fn extension(&mut self, arg: Value) {
+        let arg = self.number(arg);
+        let data = &self.scan.values[arg.index()];
+        if data.load != 0 || data.is_extended_load {
+            self.scan.values[self.func.dfg.first_result(self.inst).index()].is_extended_load = true;
+            self.scan.extensions.push(self.inst);
+        }
+    }
+
     /// A returned parameter is the summary's business; it gives nobody a new way in meanwhile.
     fn note_returned(&mut self, origin: Origin) {
         let kind = origin.object().map(|it| self.scan.objects[it].kind);
@@ -187,7 +219,7 @@ impl Walk<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn access(&mut self, access: &Access) {
         let kind = match (access.is_store, access.is_transparent()) {
             (false, true) => Kind::Load,
@@ -201,7 +233,7 @@ impl Walk<'_> {
             is_aligned: access.flags.is_aligned(),
             offset: access.offset,
             operand: access.address_operand() as u16,
-            size: if access.ty.is_dynamic_vector() { UNKNOWN_SIZE } else { access.ty.bytes() },
+            size: Some(bytes_in(access.ty)).filter(|&it| it > 0).unwrap_or(UNKNOWN_SIZE),
             region: region.into(),
             value: access.value.into(),
             ..self.blank(kind)
@@ -255,16 +287,21 @@ impl Walk<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn push(&mut self, op: Op) {
         self.scan.ops.push(op);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn push_access(&mut self, op: Op, address: Value, origin: Origin) {
         if let Some(object) = origin.object() {
-            let at = self.earliest();
-            self.scan.objects[object].note_access(at, origin.offset(), op.size, self.inst);
+            let is_inside = origin
+                .offset()
+                .is_some_and(|it| self.scan.objects[object].note_access_inside(it, op.size));
+            if !is_inside {
+                let at = self.earliest();
+                self.scan.objects[object].note_stray_access(at, origin, op.size, self.inst);
+            }
         }
         self.push(Op { address: address.into(), origin, ..op });
     }
@@ -277,27 +314,38 @@ impl Walk<'_> {
     }
 
     /// Counts a use of a value, and returns it without its alias, with its origin.
-    #[inline]
+    #[inline(always)]
     pub(super) fn operand(&mut self, value: Value) -> (Value, Origin) {
-        let value = self.func.dfg.resolve_aliases(value);
+        let value = resolve(&self.func.dfg, value);
         (value, self.count(value))
     }
 
-    #[inline]
+    /// Counts a use of a value as a mere number, and returns it without its alias.
+    #[inline(always)]
+    pub(super) fn number(&mut self, value: Value) -> Value {
+        let (value, origin) = self.operand(value);
+        self.escape(origin, Obstacle::Escapes);
+        value
+    }
+
+    #[inline(always)]
     fn count(&mut self, value: Value) -> Origin {
         let data = &mut self.scan.values[value.index()];
         data.uses = data.uses.saturating_add(1);
         data.origin
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn escape(&mut self, origin: Origin, why: Obstacle) {
         if let Some(object) = origin.object() {
-            let at = self.earliest();
-            let data = &mut self.scan.objects[object];
-            data.let_escape(at, why, Some(self.inst));
-            data.exposures =
-                Some((data.exposures.map_or(self.node as u32, |it| it.0), self.node as u32));
+            self.let_escape(object, why);
         }
+    }
+
+    fn let_escape(&mut self, object: Object, why: Obstacle) {
+        let (at, node) = (self.earliest(), self.node as u32);
+        let data = &mut self.scan.objects[object];
+        data.let_escape(at, why, Some(self.inst));
+        data.exposures = Some((data.exposures.map_or(node, |it| it.0), node));
     }
 }

@@ -6,6 +6,7 @@
 use crate::analysis::cfg::{Edge, Node};
 use crate::analysis::reset;
 use crate::model::effect::Effect;
+use crate::model::value::{operands, resolve};
 use crate::rewrite::edges::{new_block, retarget};
 use crate::rewrite::ssa::{Reaching, Ssa, Variable};
 use crate::rewrite::values::{duplicate, locate};
@@ -146,17 +147,16 @@ pub(super) fn copy_path(unit: &mut Unit, scratch: &mut Scratch, mut edge: Edge, 
 
 fn rename(func: &mut Function, inst: Inst, twins: &[Twin]) {
     let mut values = SmallVec::<[Value; 16]>::new();
-    let dfg = &mut func.dfg;
-    dfg.map_inst_values(inst, |value| {
+    func.dfg.map_inst_values(inst, |value| {
         values.push(value);
         value
     });
     for value in &mut values {
-        let resolved = dfg.resolve_aliases(*value);
+        let resolved = resolve(&func.dfg, *value);
         *value = twins.iter().find(|it| it.original == resolved).map_or(resolved, |it| it.copy);
     }
     if !values.is_empty() {
-        dfg.overwrite_inst_values(inst, values.iter().copied());
+        func.dfg.overwrite_inst_values(inst, values.iter().copied());
     }
 }
 
@@ -181,11 +181,11 @@ fn repair(unit: &mut Unit, scratch: &mut Scratch) {
             next = unit.func.layout.next_inst(inst);
             let dfg = &unit.func.dfg;
             let twin_of = |dfg: &DataFlowGraph, value: Value| {
-                let first = first_twin[dfg.resolve_aliases(value).index()];
+                let first = first_twin[resolve(dfg, value).index()];
                 twins.get(first as usize).filter(|it| it.home != block).map(|_| first)
             };
             let uses_twin = match next {
-                Some(_) => dfg.inst_args(inst).iter().any(|&it| twin_of(dfg, it).is_some()),
+                Some(_) => operands(dfg, inst).iter().any(|&it| twin_of(dfg, it).is_some()),
                 None => dfg.inst_values(inst).any(|it| twin_of(dfg, it).is_some()),
             };
             if !uses_twin {

@@ -5,6 +5,7 @@ use crate::analysis::reset;
 use crate::model::constant::{
     Assumption, constant_given, definition, is_boolean, literal, truth_given,
 };
+use crate::model::value::resolve;
 use crate::unit::Unit;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
@@ -44,7 +45,7 @@ fn subject(dfg: &DataFlowGraph, mut value: Value) -> Value {
             _ => break,
         };
     }
-    dfg.resolve_aliases(value)
+    resolve(dfg, value)
 }
 
 impl Knowledge {

@@ -12,10 +12,12 @@
 //! Every execution runs the same instructions with the same values as before, apart from
 //! branches whose outcome follows from constants and from the branches taken on the way there.
 
+mod conditions;
 mod copy;
 mod knowledge;
 mod params;
 mod rotate;
+mod selects;
 mod shape;
 mod thread;
 
@@ -38,28 +40,32 @@ pub(crate) struct Scratch {
     copies: copy::Scratch,
 }
 
-pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
-    unit.need_cfg();
-    if unit.cfg.len() == 1 {
-        return;
-    }
+/// Does what copies no code, so that there is less to copy once unused values are gone.
+pub(crate) fn simplify(unit: &mut Unit, scratch: &mut Scratch) {
     let rewrites = unit.gate.rewrites;
-    for round in 0..=ROUNDS {
-        unit.need_dominators();
-        params::remove_trivial(unit);
-        if fold(unit, &mut scratch.knowledge) {
-            unit.need_dominators();
-            params::remove_trivial(unit);
-            scratch.knowledge.survey(unit);
-        }
-        if round == ROUNDS || !thread::run(unit, &mut scratch.knowledge, &mut scratch.copies) {
-            break;
-        }
-    }
-    straighten(unit);
+    unit.need_dominators();
+    params::remove_trivial(unit);
+    conditions::simplify(unit);
+    fold_and_tidy(unit, &mut scratch.knowledge);
     if unit.gate.rewrites != rewrites {
         unit.instructions_changed();
     }
+}
+
+pub(crate) fn thread(unit: &mut Unit, scratch: &mut Scratch) {
+    unit.need_dominators();
+    scratch.knowledge.survey(unit);
+    for _ in 0..ROUNDS {
+        if !thread::run(unit, &mut scratch.knowledge, &mut scratch.copies) {
+            break;
+        }
+        params::remove_trivial(unit);
+        conditions::simplify(unit);
+        if fold_and_tidy(unit, &mut scratch.knowledge) {
+            scratch.knowledge.survey(unit);
+        }
+    }
+    straighten(unit);
 }
 
 pub(crate) fn rotate_loops(unit: &mut Unit, scratch: &mut Scratch) {
@@ -68,6 +74,15 @@ pub(crate) fn rotate_loops(unit: &mut Unit, scratch: &mut Scratch) {
         fold(unit, &mut scratch.knowledge);
         straighten(unit);
     }
+}
+
+fn fold_and_tidy(unit: &mut Unit, knowledge: &mut Knowledge) -> bool {
+    let has_folded = fold(unit, knowledge);
+    if has_folded {
+        unit.need_dominators();
+        params::remove_trivial(unit);
+    }
+    has_folded
 }
 
 /// Removing an edge never makes a dominator false, so the tree serves throughout.

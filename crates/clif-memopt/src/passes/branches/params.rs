@@ -2,6 +2,7 @@
 
 use crate::analysis::cfg::Node;
 use crate::model::constant::definition;
+use crate::model::value::resolve;
 use crate::rewrite::edges::{Fate, prune_params};
 use crate::rewrite::values::{before, duplicate};
 use crate::rule::Rule;
@@ -40,13 +41,14 @@ fn is_constant(dfg: &DataFlowGraph, value: Value) -> bool {
     )
 }
 
-#[inline]
+#[inline(always)]
 fn simplify(unit: &mut Unit, node: Node) -> bool {
+    unit.func.dfg.num_block_params(unit.cfg.block(node)) > 0 && simplify_params(unit, node)
+}
+
+fn simplify_params(unit: &mut Unit, node: Node) -> bool {
     let (dfg, block) = (&unit.func.dfg, unit.cfg.block(node));
     let params = dfg.block_params(block);
-    if params.is_empty() {
-        return false;
-    }
     let mut arriving = SmallVec::<[Arriving; 16]>::from_elem(Arriving::default(), params.len());
     for edge in unit.cfg.predecessors(node) {
         for ((arg, &param), seen) in
@@ -56,7 +58,7 @@ fn simplify(unit: &mut Unit, node: Node) -> bool {
                 seen.is_varied = true;
                 continue;
             };
-            let arg = dfg.resolve_aliases(arg);
+            let arg = resolve(dfg, arg);
             if unit.placeholders.contains(arg) {
                 seen.placeholder = Some(arg);
             } else if arg != param && *seen.value.get_or_insert(arg) != arg {
@@ -64,6 +66,9 @@ fn simplify(unit: &mut Unit, node: Node) -> bool {
                 seen.is_varied = !is_constant(dfg, arg) || first() != definition(dfg, arg);
                 seen.is_repeated = true;
             }
+        }
+        if arriving.iter().all(|it| it.is_varied) {
+            return false;
         }
     }
     let is_trivial = |it: &Arriving| !it.is_varied && it.value.or(it.placeholder).is_some();

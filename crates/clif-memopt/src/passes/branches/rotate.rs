@@ -35,8 +35,8 @@ pub(super) fn run(unit: &mut Unit, scratch: &mut Scratch) -> bool {
             && latches.iter().any(is_jump)
             && !loops.is_cold(header);
         if tests_first
-            && has_steady_access(unit, header)
             && cost(unit, scratch, header) <= MOST_COPIED
+            && has_steady_access(unit, header)
             && unit.need_frontiers()
             && unit.allow(Rule::RotateLoop, unit.cfg.block(header))
         {

@@ -5,14 +5,15 @@
 //! emit it, the rest of the function lands inside the loop and competes with it for registers,
 //! which hurts most once slots have become values.
 
+use super::conditions::negation;
+use super::selects;
 use crate::analysis::cfg::{Node, destinations};
-use crate::model::constant::definition;
 use crate::rewrite::edges::new_block;
 use crate::rewrite::values::before;
 use crate::rule::Rule;
 use crate::unit::Unit;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
-use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
+use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{
     BlockArg, BlockCall, Function, Inst, InstBuilder, InstructionData, Opcode, Value,
 };
@@ -22,23 +23,18 @@ use smallvec::SmallVec;
 const MOST_TESTS: usize = 3;
 
 pub(crate) fn run(unit: &mut Unit) {
-    let blocks = unit.func.dfg.num_blocks();
-    unit.need_cfg();
-    for node in unit.cfg.nodes() {
-        unroll_table(unit, unit.cfg.terminator(node));
-    }
-    if unit.func.dfg.num_blocks() != blocks {
-        unit.prune_graph();
-    }
     unit.need_loops();
     let rewrites = unit.gate.rewrites;
+    // None of these changes what the analyses say about a later branch.
     for node in unit.cfg.nodes() {
         let branch = unit.cfg.terminator(node);
-        if unit.func.dfg.insts[branch].opcode() == Opcode::Brif
-            && should_swap(unit, node)
-            && unit.allow(Rule::SwapArms, branch)
-        {
-            swap_arms(unit.func, branch);
+        match unit.func.dfg.insts[branch].opcode() {
+            Opcode::BrTable => unroll_table(unit, branch),
+            Opcode::Brif if selects::convert(unit, node).is_some() => {}
+            Opcode::Brif if should_swap(unit, node) && unit.allow(Rule::SwapArms, branch) => {
+                swap_arms(unit.func, branch);
+            }
+            _ => {}
         }
     }
     if unit.gate.rewrites != 0 && !unit.loops.is_cold(0) {
@@ -66,12 +62,7 @@ fn swap_arms(func: &mut Function, branch: Inst) {
     let InstructionData::Brif { opcode, arg, blocks: [yes, no] } = func.dfg.insts[branch] else {
         return;
     };
-    let opposite = match definition(&func.dfg, arg) {
-        Some(&InstructionData::IntCompare { cond, args: [x, y], .. }) => {
-            before(func, branch).ins().icmp(cond.complement(), x, y)
-        }
-        _ => before(func, branch).ins().icmp_imm_u(IntCC::Equal, arg, 0),
-    };
+    let opposite = negation(func, branch, arg);
     func.dfg.insts[branch] = InstructionData::Brif { opcode, arg: opposite, blocks: [no, yes] };
 }
 

@@ -40,6 +40,10 @@ fn returned_argument(unit: &Unit, inst: Inst) -> Option<Value> {
 }
 
 pub(crate) fn reuse(unit: &mut Unit) {
+    if !unit.around.callees.may_return_argument(unit.func) {
+        return;
+    }
+    unit.need_scan();
     let is_call =
         |kind| matches!(kind, Kind::Opaque | Kind::Call { .. } | Kind::CopyTo | Kind::Fill);
     let calls = unit.scan.ops.iter().filter(|op| is_call(op.kind));

@@ -19,6 +19,7 @@ mod unchanged;
 
 use crate::analysis::reset;
 use crate::analysis::scan::Kind;
+use crate::analysis::traffic::Traffic;
 use crate::rewrite::transfer::Transfer;
 use crate::rewrite::values::remove;
 use crate::rule::Rule;
@@ -31,6 +32,7 @@ pub(crate) struct Scratch {
     /// For each object, how many ops read it.
     readers: Vec<u32>,
     search: dead::Search,
+    traffic: Traffic,
 }
 
 pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
@@ -47,8 +49,12 @@ pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
         matches!(unit.scan.ops[at].kind, Kind::Store | Kind::Fill | Kind::CopyTo)
     };
     // Going backwards, a dead copy no longer keeps the stores to its source alive.
+    scratch.traffic.reset(unit.scan);
     for at in (0..unit.scan.ops.len()).rev() {
-        if is_removable(unit, at) && unit.gate.spend(1) {
+        let (op, place) = (&unit.scan.ops[at], &unit.scan.places[at]);
+        let may_die =
+            op.is_writer() && (scratch.traffic.note(place) || unit.scan.may_go_unseen(place));
+        if may_die && is_removable(unit, at) && unit.gate.spend(1) {
             let op = &unit.scan.ops[at];
             let is_unread = op.origin.object().is_some_and(|it| scratch.readers[it.index()] == 0);
             let rule = if is_unread
@@ -68,8 +74,10 @@ pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
             }
         }
     }
+    scratch.traffic.reset(unit.scan);
     for at in 0..unit.scan.ops.len() {
-        if is_removable(unit, at)
+        if scratch.traffic.note(&unit.scan.places[at])
+            && is_removable(unit, at)
             && let Some(rule) = unchanged::examine(unit, at)
         {
             delete(unit, at, rule);

@@ -25,8 +25,8 @@ mod values;
 use crate::Map;
 use crate::analysis::address::Base;
 use crate::analysis::contents::{Contents, Search, Within};
-use crate::analysis::reset;
 use crate::analysis::scan::Kind;
+use crate::analysis::traffic::Traffic;
 use crate::model::access::Access;
 use crate::model::bytes::{Bytes, Part, Parts, WIDEST};
 use crate::model::constant::definition;
@@ -37,23 +37,15 @@ use crate::rule::Rule;
 use crate::unit::Unit;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{InstructionData, Value};
-use cranelift_entity::EntityRef;
 
 /// How many ops and blocks the search for one load may look at.
 const STEPS: u32 = 320;
 /// The most pieces that are joined in place of one load.
 const MOST_PARTS: usize = 4;
 
-/// Which words near a base are accessed at all, and which more than once, modulo 64 words.
-#[derive(Clone, Copy, Default)]
-struct Traffic {
-    once: u64,
-    again: u64,
-}
-
 #[derive(Default)]
 pub(crate) struct Scratch {
-    traffic: Vec<Traffic>,
+    traffic: Traffic,
     /// For each removed load whose value goes round a loop, the depth of the outermost such loop.
     carried: Map<usize, u32>,
     removed: Vec<usize>,
@@ -63,17 +55,21 @@ pub(crate) struct Scratch {
 
 pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
     unit.need_places();
-    reset(&mut scratch.traffic, unit.scan.addresses.bases.len(), Traffic::default());
+    scratch.traffic.reset(unit.scan);
     scratch.carried.clear();
     scratch.region.reset(unit.cfg);
-    (0..unit.scan.ops.len()).for_each(|at| note_traffic(unit, scratch, at));
     let blocks = unit.func.dfg.num_blocks();
     scratch.removed.clear();
     for at in 0..unit.scan.ops.len() {
-        if unit.scan.relocate(unit.func, unit.cfg, at) {
-            note_traffic(unit, scratch, at);
+        unit.scan.relocate(unit.func, unit.cfg, at);
+        let is_repeated = scratch.traffic.note(&unit.scan.places[at]);
+        if unit.scan.ops[at].kind != Kind::Load {
+            continue;
         }
-        if unit.scan.ops[at].kind == Kind::Load && unit.gate.spend(1) {
+        if let Some(bytes) = constant_data(unit, at) {
+            let parts = [Part::whole(unit.scan.ops[at].size, bytes)];
+            finish(unit, scratch, at, Rule::ForwardConstant, &parts);
+        } else if (is_repeated || may_come_by_edge(unit, at)) && unit.gate.spend(1) {
             forward(unit, scratch, at);
         }
     }
@@ -90,42 +86,20 @@ pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
     }
 }
 
-fn words(offset: i64, size: u32) -> u64 {
-    let count = (u64::from(size) + (offset & 3) as u64).div_ceil(4).clamp(1, 64);
-    (u64::MAX >> (64 - count)).rotate_left((offset >> 2) as u32)
-}
-
+/// Whether a load's address may be the same as on the last round of a loop, or differ by edge.
 #[inline]
-fn note_traffic(unit: &Unit, scratch: &mut Scratch, at: usize) {
-    let place = &unit.scan.places[at];
-    if scratch.traffic.len() <= place.base.index() {
-        scratch.traffic.resize(unit.scan.addresses.bases.len(), Traffic::default());
-    }
-    let (traffic, words) =
-        (&mut scratch.traffic[place.base.index()], words(place.offset, place.size));
-    traffic.again |= traffic.once & words;
-    traffic.once |= words;
+fn may_come_by_edge(unit: &Unit, at: usize) -> bool {
+    let (node, place) = (unit.scan.ops[at].node(), &unit.scan.places[at]);
+    let (birth, leaf) = (unit.scan.birth(place), unit.scan.addresses.bases[place.base].leaf);
+    let is_joined = birth > 0
+        && !unit.cfg.is_header(birth.min(node))
+        && leaf.expand().is_some_and(|it| unit.func.dfg.value_def(it).inst().is_none());
+    is_joined || (!unit.cfg.cycle_span(node).is_empty() && birth < node)
 }
 
 fn forward(unit: &mut Unit, scratch: &mut Scratch, at: usize) {
     let (op, place) = (unit.scan.ops[at], unit.scan.places[at]);
-    if let Some(bytes) = constant_data(unit, at) {
-        return finish(unit, scratch, at, Rule::ForwardConstant, &[Part::whole(op.size, bytes)]);
-    }
-    let (birth, cycle) = (unit.scan.birth(&place), unit.cfg.cycle_span(op.node()));
-    let base = &unit.scan.addresses.bases[place.base];
-    let is_repeated = scratch
-        .traffic
-        .get(place.base.index())
-        .is_none_or(|it| it.again & words(place.offset, place.size) != 0);
-    let may_be_invariant = !cycle.is_empty() && birth < op.node();
-    let is_joined = birth > 0
-        && !unit.cfg.is_header(birth.min(op.node()))
-        && base.leaf.expand().is_some_and(|it| unit.func.dfg.value_def(it).inst().is_none());
-    if !is_repeated && !may_be_invariant && !is_joined {
-        return;
-    }
-    if op.trap.is_some() && unit.scan.uses(op.value()) == 0 && !cycle.is_empty() {
+    if unit.is_probe(&op) && !unit.cfg.cycle_span(op.node()).is_empty() {
         return unit.gate.blocked(op.inst, Obstacle::Poll, None);
     }
     let must_prove = op.trap.is_some() && unit.scan.slot_of(&op).is_none();
@@ -139,7 +113,7 @@ fn forward(unit: &mut Unit, scratch: &mut Scratch, at: usize) {
     match contents {
         Contents::Known(parts, source) if is_cheap(&parts) && !splits_update(unit, source, at) => {
             if let Some(&depth) = scratch.carried.get(&source) {
-                if !may_be_carried(unit, op.value(), depth) {
+                if !unit.may_carry(at, depth) {
                     return unit.gate.blocked(op.inst, Obstacle::Poll, None);
                 }
                 scratch.carried.insert(at, depth);
@@ -208,12 +182,8 @@ fn splits_update(unit: &mut Unit, source: usize, load: usize) -> bool {
     unit.loops.depth(nodes.0) > unit.loops.depth(nodes.1)
 }
 
-fn may_be_carried(unit: &mut Unit, loaded: Value, depth: u32) -> bool {
-    unit.need_polls();
-    unit.polls.may_be_carried(loaded, depth)
-}
-
 /// The bytes of a load from data that the facts give.
+#[inline]
 fn constant_data(unit: &Unit, at: usize) -> Option<Bytes> {
     let data = unit.constant_data(&unit.scan.places[at])?;
     let mut bytes = [0; WIDEST as usize];

@@ -1,6 +1,6 @@
 //! The search for a load's bytes beyond a join.
 
-use super::{is_cheap, may_be_carried, splits_update};
+use super::{is_cheap, splits_update};
 use crate::Map;
 use crate::analysis::address::Base;
 use crate::analysis::alias::Place;
@@ -17,7 +17,10 @@ use alloc::vec::Vec;
 use core::ops::Range;
 use cranelift_codegen::ir::{Value, ValueDef};
 
-const MOST_NODES: usize = 64;
+/// How many blocks are searched for one load: those that end at its join, and all together.
+/// A value from farther away tends to be spilled on the way.
+const MOST_ARMS: usize = 64;
+const MOST_NODES: usize = 16;
 const MOST_EDGES: usize = 160;
 const UNSEEN: u8 = u8::MAX;
 
@@ -102,11 +105,11 @@ impl Region {
     ) -> Option<(Parts, Option<u32>)> {
         unit.need_loops();
         let steps = query.steps;
-        self.explore(unit, carried, &mut query);
+        let is_promising = self.explore(unit, carried, &mut query);
         self.ends.drain(..).for_each(|it| self.end_of[it.0] = UNSEEN);
         unit.gate.spend((steps - query.steps) as usize + self.edges.len());
         let inst = unit.scan.ops[query.at].inst;
-        let Some(reloads) = self.place_reloads(unit, query) else {
+        let Some(reloads) = is_promising.then(|| self.place_reloads(unit, query)).flatten() else {
             match self.blocker {
                 _ if self.met_poll => unit.gate.blocked(inst, Obstacle::Poll, None),
                 Some(by) => unit.blocked_by(query.at, by),
@@ -130,7 +133,8 @@ impl Region {
         unit.allow(rule, inst).then(|| (self.materialize(unit, query), depth))
     }
 
-    fn explore(&mut self, unit: &mut Unit, carried: &Map<usize, u32>, query: &mut Query) {
+    /// Fails early if the edges into the join alone rule out a gain.
+    fn explore(&mut self, unit: &mut Unit, carried: &Map<usize, u32>, query: &mut Query) -> bool {
         self.visits.clear();
         self.edges.clear();
         self.found.clear();
@@ -150,8 +154,12 @@ impl Region {
                 self.edges.push(arrival);
             }
             self.visits[next].edges = first..self.edges.len();
+            if next == 0 && !self.may_pay(unit) {
+                return false;
+            }
             next += 1;
         }
+        true
     }
 
     fn visit(&mut self, node: Node) -> Offer {
@@ -178,13 +186,14 @@ impl Region {
             depth = unit.loops.contains(node, load.node()).then(|| unit.loops.depth(node));
         }
         if depth.is_some_and(|it| {
-            !self.may_carry(unit, load.value(), it) || !self.has_room(unit, query.at, node)
+            !self.may_carry(unit, query.at, it) || !self.has_room(unit, query.at, node)
         }) {
             return barred;
         }
         if self.end_of[from] == UNSEEN {
             let place = unit.scan.places[query.at];
-            let (offer, depth) = match self.ends.len() < MOST_NODES {
+            let most = if node == query.join { MOST_ARMS } else { MOST_NODES };
+            let (offer, depth) = match self.ends.len() < most {
                 true => self.search_end(unit, carried, query, from, &place, Within::Block),
                 false => return Arrival { offer: Offer::Nothing, ..barred },
             };
@@ -208,8 +217,8 @@ impl Region {
             ) > 0
     }
 
-    fn may_carry(&mut self, unit: &mut Unit, loaded: Value, depth: u32) -> bool {
-        let may = may_be_carried(unit, loaded, depth);
+    fn may_carry(&mut self, unit: &mut Unit, at: usize, depth: u32) -> bool {
+        let may = unit.may_carry(at, depth);
         self.met_poll |= !may;
         may
     }
@@ -263,9 +272,7 @@ impl Region {
                 if is_cheap(&parts) && !splits_update(unit, source, query.at) =>
             {
                 let depth = carried.get(&source).copied();
-                if depth
-                    .is_some_and(|it| !self.may_carry(unit, unit.scan.ops[query.at].value(), it))
-                {
+                if depth.is_some_and(|it| !self.may_carry(unit, query.at, it)) {
                     return (Offer::Barred, None);
                 }
                 let known = self.found.iter().position(|it| *it == parts);

@@ -57,6 +57,21 @@ impl Region {
         (self.visits[0].is_available && pays).then_some(count)
     }
 
+    /// Whether the join could have the bytes if every edge that may yet bring them did.
+    pub(super) fn may_pay(&mut self, unit: &Unit) -> bool {
+        self.visits.iter_mut().for_each(|it| it.is_available = true);
+        let may_pay = self.are_reloads_few(unit, 0);
+        self.visits.iter_mut().for_each(|it| it.is_available = false);
+        may_pay
+    }
+
+    fn are_reloads_few(&self, unit: &Unit, index: usize) -> bool {
+        let (visit, (count, frequency)) = (&self.visits[index], self.reloads(unit, index));
+        count <= MOST_RELOADS
+            && frequency <= MOST_FREQUENT * unit.loops.frequency(visit.node)
+            && self.edges[visit.edges.clone()].iter().all(|it| it.offer != Offer::Barred)
+    }
+
     /// Applies `update` to the visits in order until none changes. Each changes at most once.
     fn repeat(&mut self, mut update: impl FnMut(&mut Self, usize) -> bool) {
         while (0..self.order.len())
@@ -87,17 +102,10 @@ impl Region {
         index: usize,
         has_anticipation: &mut bool,
     ) -> bool {
-        let (node, (count, frequency)) = (self.visits[index].node, self.reloads(unit, index));
-        if count == 0 {
+        let (node, first) = (self.visits[index].node, self.visits[index].edges.start);
+        if self.empty_edges(index).next().is_none() {
             return true;
-        }
-        let first = self.visits[index].edges.start;
-        let is_barred =
-            self.empty_edges(index).any(|it| self.edges[first + it].offer == Offer::Barred);
-        if is_barred
-            || count > MOST_RELOADS
-            || frequency > MOST_FREQUENT * unit.loops.frequency(node)
-        {
+        } else if !self.are_reloads_few(unit, index) {
             return false;
         }
         if !core::mem::replace(has_anticipation, true) {
@@ -140,12 +148,15 @@ impl Region {
                 && self.is_clear(unit, query, unit.scan.ops_in(above));
         }
         self.visits[0].anticipates = is_direct;
-        // Only forward edges count, since a loop on the way might never end.
+        // A loop on the way might never end, so only the join itself may be reached backwards.
+        // The order of nodes could not tell whether that overtakes a trap that was moved.
+        let may_go_back = self.earliest == 0;
         for position in (0..self.order.len()).rev().filter(|_| is_direct) {
             let index = self.order[position];
             let node = self.visits[index].node;
             let goes_on = |next: Node| {
-                next > node && self.visits.iter().any(|it| it.node == next && it.anticipates)
+                (next > node || (next == query.join && may_go_back))
+                    && self.visits.iter().any(|it| it.node == next && it.anticipates)
             };
             if index != 0 && unit.cfg.successors(node).all(goes_on) {
                 self.visits[index].anticipates = self.is_clear(unit, query, unit.scan.ops_in(node));

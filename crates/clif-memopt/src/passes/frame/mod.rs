@@ -29,7 +29,11 @@ pub(crate) struct Scratch {
 }
 
 pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
-    reset_moves(&mut scratch.moves, unit.func);
+    // A slot that was unused at the latest scan has stayed so.
+    let census = unit.scan.census;
+    if census.slot_addresses > 0 || census.slots as usize != unit.func.sized_stack_slots.len() {
+        unit.need_scan();
+    }
     let mut used = 0;
     for slot in unit.func.sized_stack_slots.keys() {
         let data = &unit.scan.objects[Scan::slot_object(slot)];
@@ -42,12 +46,17 @@ pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
     if used == 0 {
         return;
     }
+    unit.need_scan();
+    let rewrites = unit.gate.rewrites;
+    reset_moves(&mut scratch.moves, unit.func);
     trim::run(unit, &mut scratch.moves);
     if used > 1 && !unit.is_fast() {
         share(unit, scratch);
     }
-    readdress(unit.func, unit.cfg, &scratch.moves);
-    unit.instructions_changed();
+    if unit.gate.rewrites != rewrites {
+        readdress(unit.func, unit.cfg, &scratch.moves);
+        unit.instructions_changed();
+    }
 }
 
 fn empty(unit: &mut Unit, slot: StackSlot) {

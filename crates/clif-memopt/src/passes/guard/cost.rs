@@ -9,6 +9,7 @@ use crate::analysis::cfg::Node;
 use crate::analysis::pressure::Pressure;
 use crate::analysis::scan::Kind;
 use crate::unit::Unit;
+use cranelift_codegen::ir::Type;
 use smallvec::SmallVec;
 
 /// An addition, a subtraction, and a comparison with its branch.
@@ -85,6 +86,21 @@ pub(super) fn weigh(unit: &Unit, body: Loop, trace: &Trace, plan: &Plan) -> Opti
     (tests > 0.0 && is_enough(unit, body, saved - tests)).then_some(savings)
 }
 
+fn can_keep(unit: &Unit, pressure: &mut Pressure, header: Node, ty: Type) -> bool {
+    let graph = (&*unit.cfg, &*unit.loops);
+    pressure.spare(unit.func, graph, unit.target, header, ty) > RESERVED_REGISTERS
+}
+
+/// Whether there is a register for any one of the fields.
+pub(super) fn has_register(
+    unit: &Unit,
+    pressure: &mut Pressure,
+    header: Node,
+    fields: &Fields,
+) -> bool {
+    fields.list.iter().any(|it| can_keep(unit, pressure, header, it.ty))
+}
+
 /// The fields that save most, as far as there are registers. One that is spilled saves nothing.
 pub(super) fn fit_registers(
     unit: &Unit,
@@ -98,8 +114,8 @@ pub(super) fn fit_registers(
     let least = LEAST_SAVING * unit.loops.frequency(header);
     let mut kept = 0;
     for index in order.into_iter().take_while(|&it| savings[it] >= least) {
-        let (ty, graph) = (fields.list[index].ty, (&*unit.cfg, &*unit.loops));
-        if pressure.spare(unit.func, graph, unit.target, header, ty) > RESERVED_REGISTERS {
+        let ty = fields.list[index].ty;
+        if can_keep(unit, pressure, header, ty) {
             pressure.occupy(header, ty);
             kept |= 1 << index;
         }

@@ -4,7 +4,7 @@ use super::{Loop, spectre};
 use crate::analysis::accessible::Use;
 use crate::analysis::address::Base;
 use crate::analysis::alias::Place;
-use crate::analysis::scan::{Kind, Op};
+use crate::analysis::scan::Kind;
 use crate::model::access::{Access, Flags};
 use crate::rewrite::values::{available_in, can_recompute};
 use crate::unit::Unit;
@@ -54,12 +54,6 @@ pub(super) struct Fields {
 
 fn ops<'a>(unit: &'a Unit, body: Loop<'a>) -> impl Iterator<Item = usize> + Clone + 'a {
     body.nodes.iter().flat_map(|&node| unit.scan.ops_in(node))
-}
-
-fn is_poll(unit: &Unit, body: Loop, load: &Op) -> bool {
-    let is_probe = load.trap.is_some() && unit.scan.uses(load.value()) == 0;
-    let may_wait = || !unit.polls.may_be_carried(load.value(), unit.loops.depth(body.header));
-    is_probe || (!unit.config.facts.is_never_polled && may_wait())
 }
 
 impl Fields {
@@ -132,22 +126,21 @@ impl Fields {
     ) -> Option<Mask> {
         let graph = (&*unit.cfg, &*unit.dominators);
         can_recompute(unit.func, self.address, &available_in(graph, body.before)).then_some(())?;
-        if !unit.config.facts.is_never_polled {
-            unit.need_polls();
-        }
-        spectre.find(unit.func, unit.cfg);
+        spectre.find(unit);
 
         let scan = &*unit.scan;
         let mut admitted = self
             .select(|it| it.place.region.is_some() || scan.can_load_untagged(&scan.ops[it.load]));
-        for at in ops(unit, body).filter(|&at| scan.ops[at].kind == Kind::Load) {
-            let (op, Some(field)) = (&scan.ops[at], self.at(&scan.places[at])) else { continue };
-            let Access { ty, flags, .. } = Access::of(&unit.func.dfg, op.inst);
+        let loads = ops(unit, body).filter(|&at| scan.ops[at].kind == Kind::Load);
+        for at in loads.collect::<SmallVec<[usize; 32]>>() {
+            let Some(field) = self.at(&unit.scan.places[at]) else { continue };
+            let Access { ty, flags, value, .. } =
+                Access::of(&unit.func.dfg, unit.scan.ops[at].inst);
             // A widening vector load scatters its bytes, and Cranelift hoists a pure one itself.
             let must_stay = ty.is_vector()
                 || flags.is_pure()
-                || is_poll(unit, body, op)
-                || spectre.contains(op.value());
+                || spectre.contains(value)
+                || unit.is_poll(at, unit.loops.depth(body.header));
             admitted &= !(Mask::from(must_stay) << field);
         }
         self.prove_readable(unit, body);

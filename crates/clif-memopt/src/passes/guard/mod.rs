@@ -100,6 +100,7 @@ fn guard_loop(unit: &mut Unit, scratch: &mut Scratch, header: Node) -> Option<()
     let mut fields = Fields::hottest(unit, body)?;
     trace.record(unit, body, &fields)?;
     cost::may_pay(unit, body, trace).then_some(())?;
+    cost::has_register(unit, pressure, header, &fields).then_some(())?;
     let admitted = fields.admit(unit, body, spectre)?;
     plan.compute(unit, body, &fields, trace, admitted)?;
     let savings = cost::weigh(unit, body, trace, plan)?;

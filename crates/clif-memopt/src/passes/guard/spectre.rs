@@ -1,14 +1,14 @@
 //! Finds the values from which Spectre guards are computed.
 
-use crate::analysis::cfg::Cfg;
 use crate::analysis::reset;
+use crate::unit::Unit;
 use alloc::vec::Vec;
-use cranelift_codegen::ir::{Function, Inst, Opcode, Value, ValueDef};
+use cranelift_codegen::ir::{Inst, Opcode, Value, ValueDef};
 use cranelift_entity::EntityRef;
 
 #[derive(Default)]
 pub(super) struct Inputs {
-    /// Empty until the function has been searched.
+    /// Empty until a function with guards has been searched.
     is_input: Vec<bool>,
     pending: Vec<Value>,
 }
@@ -18,11 +18,11 @@ impl Inputs {
         self.is_input.clear();
     }
 
-    pub(super) fn find(&mut self, func: &Function, cfg: &Cfg) {
-        if !self.is_input.is_empty() {
+    pub(super) fn find(&mut self, unit: &Unit) {
+        if !self.is_input.is_empty() || !unit.scan.census.has_spectre_guard {
             return;
         }
-        let dfg = &func.dfg;
+        let (func, dfg, cfg) = (&*unit.func, &unit.func.dfg, &*unit.cfg);
         reset(&mut self.is_input, dfg.num_values(), false);
         for inst in (0..dfg.num_insts()).map(Inst::new) {
             if dfg.insts[inst].opcode() == Opcode::SelectSpectreGuard
@@ -47,6 +47,6 @@ impl Inputs {
     }
 
     pub(super) fn contains(&self, value: Value) -> bool {
-        self.is_input[value.index()]
+        !self.is_input.is_empty() && self.is_input[value.index()]
     }
 }

@@ -56,13 +56,12 @@ fn is_ingredient(unit: &Unit, value: Value) -> bool {
 fn combine(unit: &mut Unit, root: Inst) -> Option<()> {
     let result = unit.func.dfg.first_result(root);
     let ty = Some(unit.func.dfg.value_type(result)).filter(|it| it.is_int() && it.bits() <= 64)?;
+    super::stores::is_tree(unit, unit.func.dfg.inst_args(root)).then_some(())?;
     let word = trace(&unit.func.dfg, result);
     let low = word.iter().position(|&it| it != Byte::ZERO)?;
     let bytes = &word[low..=word.iter().rposition(|&it| it != Byte::ZERO)?];
     let wide = bytes.len().is_power_of_two().then(|| Wide::find(unit, bytes, &[]))??;
-    let is_sole_user = super::stores::is_tree(unit, unit.func.dfg.inst_args(root));
-    (wide.loads().len() > 1 && is_sole_user && unit.allow(Rule::CombineLoads, root))
-        .then_some(())?;
+    (wide.loads().len() > 1 && unit.allow(Rule::CombineLoads, root)).then_some(())?;
     let value = wide.build(unit, root);
     let at = &mut before(unit.func, root);
     let mut value = resize(at, ty, value);

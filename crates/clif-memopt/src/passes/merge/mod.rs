@@ -17,10 +17,13 @@
 //! show which had been made. Loads that can fault must share a trap code and have no effect
 //! between them.
 
+mod extensions;
 mod loads;
 mod origins;
 mod stores;
 mod wide;
+
+pub(crate) use extensions::run as extend_loads;
 
 use crate::unit::Unit;
 

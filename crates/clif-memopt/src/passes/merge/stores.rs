@@ -79,7 +79,25 @@ impl Group {
     }
 }
 
+/// A quick test that spares most blocks the search for groups.
+fn has_work(unit: &Unit, node: Node) -> bool {
+    let scan = &*unit.scan;
+    let mut bases = 0_u64;
+    scan.ops_in(node).filter(|&at| scan.ops[at].kind == Kind::Store).any(|at| {
+        let base = 1 << (scan.places[at].base.as_u32() % u64::BITS);
+        bases ^= base;
+        bases & base == 0 || is_float(unit, at)
+    })
+}
+
+fn is_float(unit: &Unit, store: usize) -> bool {
+    unit.func.dfg.value_type(unit.scan.ops[store].value()).is_float()
+}
+
 pub(super) fn run(unit: &mut Unit, node: Node) {
+    if !has_work(unit, node) {
+        return;
+    }
     let mut groups = SmallVec::<[Group; MOST_GROUPS]>::new();
     for at in unit.scan.ops_in(node) {
         let kind = unit.scan.ops[at].kind;
@@ -117,7 +135,8 @@ pub(super) fn run(unit: &mut Unit, node: Node) {
 }
 
 fn merge(unit: &mut Unit, mut group: Group) {
-    if !unit.gate.spend(4 * group.stores.len()) {
+    let is_lone = group.stores.len() == 1 && !is_float(unit, group.first());
+    if is_lone || !unit.gate.spend(4 * group.stores.len()) {
         return;
     }
     group.stores.sort_unstable();
@@ -148,10 +167,9 @@ fn merge(unit: &mut Unit, mut group: Group) {
 /// Replaces stores that together write `size` bytes by one, if that is better.
 fn merge_run(unit: &mut Unit, run: &[(i64, usize)], size: u32, can_trap: bool) -> Option<()> {
     let is_long = size > unit.target.inline_fill_bytes && !can_trap;
-    let is_float = |at: usize| unit.func.dfg.value_type(unit.scan.ops[at].value()).is_float();
     let fits = size.is_power_of_two()
         && size <= WIDEST
-        && (run.len() > 1 || (size <= 8 && is_float(run[0].1)));
+        && (run.len() > 1 || (size <= 8 && is_float(unit, run[0].1)));
     (is_long || fits).then_some(())?;
     let mut stores: SmallVec<[(usize, i64); 8]> =
         run.iter().map(|it| (it.1, it.0 - run[0].0)).collect();

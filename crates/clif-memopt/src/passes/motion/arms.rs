@@ -91,17 +91,18 @@ fn sink_stores(unit: &mut Unit, join: Node, is_changed: &[bool]) -> bool {
             && !is_changed[edge.from()]
             && !unit.scan.ops_in(edge.from()).is_empty()
     };
-    let (count, mut arms): (_, Vec<Edge>) =
+    let (count, mut arms): (_, SmallVec<[Edge; 4]>) =
         (edges.len(), edges.iter().copied().filter(is_arm).collect());
+    let [first, second, ..] = arms[..] else { return false };
     let mut target = None;
-    let models = arms.iter().take(2).flat_map(|arm| unit.scan.ops_in(arm.from()).rev().take(DEPTH));
-    for model in models.filter(|_| arms.len() > 1).collect::<SmallVec<[usize; 2 * DEPTH]>>() {
+    let models = [first, second].map(|arm| unit.scan.ops_in(arm.from()).rev().take(DEPTH));
+    for model in models.into_iter().flatten() {
         if unit.scan.ops[model].kind != Kind::Store || !unit.gate.spend(arms.len() * DEPTH) {
             continue;
         }
         let stores =
             arms.iter().filter_map(|&arm| Some((arm, last_match(unit, arm.from(), model)?)));
-        let stores: Vec<(Edge, usize)> = stores.collect();
+        let stores: SmallVec<[(Edge, usize); 4]> = stores.collect();
         // Once the arms have a join of their own, a store must come from all of them.
         if stores.len() < if target.is_some() { arms.len() } else { 2 } {
             continue;
@@ -187,7 +188,7 @@ fn hoist_loads(unit: &mut Unit, head: Node) {
     {
         return;
     }
-    let mut arms: Vec<Node> = unit.cfg.successors(head).collect();
+    let mut arms: SmallVec<[Node; 4]> = unit.cfg.successors(head).collect();
     arms.sort_unstable();
     arms.dedup();
     for model in unit.scan.ops_in(arms[0]).take(DEPTH) {
@@ -202,7 +203,8 @@ fn hoist_loads(unit: &mut Unit, head: Node) {
             let found = ops.clone().take(DEPTH).find(|&at| is_match(unit, model, at))?;
             can_cross(unit, found, ops.start..found).then_some(found)
         };
-        let Some(loads) = arms.iter().map(first_match).collect::<Option<Vec<usize>>>() else {
+        let Some(loads) = arms.iter().map(first_match).collect::<Option<SmallVec<[usize; 4]>>>()
+        else {
             continue;
         };
         let (inst, access) =

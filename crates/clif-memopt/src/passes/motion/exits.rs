@@ -160,12 +160,10 @@ fn promote(unit: &mut Unit, found: &Loop, store: usize) -> Option<()> {
 }
 
 fn has_poll(unit: &mut Unit, found: &Loop) -> bool {
-    unit.need_polls();
-    let is_invariant = |&&at: &&usize| unit.scan.birth(&unit.scan.places[at]) < found.header;
-    let loads = found.ops.iter().filter(is_invariant).map(|&at| &unit.scan.ops[at]);
-    loads.filter(|op| op.kind == Kind::Load).any(|op| {
-        (op.trap.is_some() && unit.scan.uses(op.value()) == 0)
-            || !unit.polls.may_be_carried(op.value(), unit.loops.depth(found.header))
+    found.ops.iter().any(|&at| {
+        unit.scan.ops[at].kind == Kind::Load
+            && unit.scan.birth(&unit.scan.places[at]) < found.header
+            && unit.is_poll(at, unit.loops.depth(found.header))
     })
 }
 

@@ -7,16 +7,18 @@
 //! its bytes or unmap memory, or, for a store, read them.
 
 use crate::analysis::accessible::Point;
-use crate::analysis::cfg::Node;
+use crate::analysis::cfg::{Node, destinations};
 use crate::analysis::paths::{Step, Walked};
 use crate::analysis::reset;
 use crate::analysis::scan::Kind;
 use crate::model::access::Access;
+use crate::model::call::handler_contexts;
 use crate::model::effect::Effect;
+use crate::model::value::{operands, resolve};
 use crate::rule::Rule;
 use crate::unit::Unit;
 use alloc::vec::Vec;
-use cranelift_codegen::ir::Inst;
+use cranelift_codegen::ir::{Inst, Value};
 use cranelift_entity::EntityRef;
 
 /// The new block may run this often for each time that the old one does.
@@ -57,12 +59,17 @@ pub(super) fn run(unit: &mut Unit, scratch: &mut Scratch) {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn include(unit: &Unit, known: &mut u32, node: Node) {
     if *known as Node != node {
         *known = if *known == NOWHERE { node } else { unit.dominators.common(*known as Node, node) }
             as u32;
     }
+}
+
+#[inline(always)]
+fn note_use(unit: &Unit, needed_in: &mut [u32], value: Value, node: Node) {
+    include(unit, &mut needed_in[resolve(&unit.func.dfg, value).index()], node);
 }
 
 /// The block at or above `needed` in which an access from `node` would run less often.
@@ -151,22 +158,27 @@ fn sink_stores(unit: &mut Unit, scratch: &mut Scratch) {
 /// Notes where the block's operands are needed, and moves its loads with all that is made of them.
 fn sink_loads(unit: &mut Unit, scratch: &mut Scratch, node: Node) {
     scratch.movable.clear();
-    let mut next = Some(unit.cfg.terminator(node));
+    let (dfg, terminator) = (&unit.func.dfg, unit.cfg.terminator(node));
+    for call in destinations(dfg, terminator) {
+        for arg in call.args(&dfg.value_lists).filter_map(|it| it.as_value()) {
+            note_use(unit, &mut scratch.needed_in, arg, node);
+        }
+    }
+    handler_contexts(dfg, terminator)
+        .for_each(|it| note_use(unit, &mut scratch.needed_in, it, node));
+    let mut next = Some(terminator);
     while let Some(inst) = next {
         next = unit.func.layout.prev_inst(inst);
+        // An instruction without operands neither follows a load nor holds one back.
+        if operands(&unit.func.dfg, inst).is_empty() {
+            continue;
+        }
         let target = destination(unit, scratch, inst, node);
-        scratch.movable.extend(target.map(|it| (inst, it)));
-        let dfg = &unit.func.dfg;
-        let mut note = |value| {
-            include(
-                unit,
-                &mut scratch.needed_in[dfg.resolve_aliases(value).index()],
-                target.unwrap_or(node),
-            )
-        };
-        match inst == unit.cfg.terminator(node) {
-            true => dfg.inst_values(inst).for_each(note),
-            false => dfg.inst_args(inst).iter().for_each(|&it| note(it)),
+        for &arg in operands(&unit.func.dfg, inst) {
+            note_use(unit, &mut scratch.needed_in, arg, target.unwrap_or(node));
+        }
+        if let Some(target) = target {
+            scratch.movable.push((inst, target));
         }
     }
     let Scratch { needed_in, movable, has_moved, .. } = scratch;
@@ -182,7 +194,7 @@ fn sink_loads(unit: &mut Unit, scratch: &mut Scratch, node: Node) {
             has_moved[dfg.first_result(inst).index()] = true;
         } else {
             for &arg in dfg.inst_args(inst) {
-                include(unit, &mut needed_in[dfg.resolve_aliases(arg).index()], node);
+                note_use(unit, needed_in, arg, node);
             }
         }
         moves

@@ -20,9 +20,11 @@
 //! or a neighbour's bytes, and copies skip them.
 
 mod choices;
+mod marks;
 mod plan;
 mod promote;
 mod variables;
+mod windows;
 
 use crate::unit::Unit;
 

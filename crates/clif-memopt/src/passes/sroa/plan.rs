@@ -1,45 +1,23 @@
-//! Decides which bytes of which slots to promote, and where to cut them.
-//!
-//! The accessed bytes of all candidate slots are laid end to end, and each gets a few flags.
+//! Decides which bytes of the candidate slots to promote, and where to cut them.
 
-use crate::analysis::reset;
-use crate::analysis::scan::{Kind, Object, ObjectData, Op, Scan, UNKNOWN_SIZE};
+use super::marks::{CUT, FIXED, IN_STORE, IN_VECTOR, Marks, SCALAR};
+use super::windows::{Window, Windows};
+use crate::analysis::scan::{Kind, Object, Op, Scan, UNKNOWN_SIZE};
+use crate::analysis::{reset, restart};
 use crate::model::bytes::{Bytes, WIDEST, carrier};
-use crate::remark::Obstacle;
+use crate::model::value::bytes_in;
 use crate::unit::Unit;
 use alloc::vec::Vec;
 use core::ops::Range;
 use cranelift_codegen::ir::Type;
 use cranelift_entity::EntityRef;
 
-/// A slot larger than this is looked at only if it has accesses to match.
-const ALWAYS_SMALL: i64 = 1024;
 /// The longest stretch that is promoted although it is only copied or filled.
-const LONGEST_COPIED: usize = 64;
+const LONGEST_COPIED: usize = 128;
 /// The most pieces into which a copy is cut.
 const MOST_PER_COPY: usize = 24;
 
-/// A piece begins here.
-const CUT: u8 = 1;
-/// A load or store touches it, here or at the other end of a copy.
-const SCALAR: u8 = 2;
-/// It stays in memory.
-const FIXED: u8 = 4;
-/// It is inside a stored value, which loads can take apart without a cut.
-const IN_STORE: u8 = 8;
-/// It is inside a vector, whose lanes can also be written without a cut.
-const IN_VECTOR: u8 = 16;
-
 pub(super) const NO_PIECE: u32 = u32::MAX;
-
-/// The accessed bytes of one candidate slot.
-#[derive(Clone, Default)]
-struct Window {
-    bytes: Range<u32>,
-    /// The slot's offset of the first.
-    offset: i32,
-    accesses: u32,
-}
 
 /// A run of bytes that becomes one variable.
 #[derive(Clone, Copy)]
@@ -72,14 +50,28 @@ pub(super) struct Use {
     pub(super) start: Option<u32>,
     /// For the two ends of a copy, or a load that only feeds a store, the position of the other.
     pub(super) partner: Option<u32>,
+    /// The piece that is exactly its bytes, or [`NO_PIECE`].
+    pub(super) piece: u32,
+}
+
+/// A copy between candidates: its position, the first bytes at both ends, and its length.
+#[derive(Clone, Copy)]
+struct Link {
+    at: u32,
+    from: u32,
+    to: u32,
+    len: u32,
 }
 
 #[derive(Default)]
 pub(super) struct Plan {
-    windows: Vec<Window>,
-    flags: Vec<u8>,
-    /// The first bytes at both ends of each copy between candidates, and its length.
-    links: Vec<(u32, u32, u32)>,
+    pub(super) windows: Windows,
+    marks: Marks,
+    /// For each op, the position of the write that takes what it reads.
+    sinks: Vec<Option<u32>>,
+    links: Vec<Link>,
+    /// The first byte and length of each copy that could fall into too many pieces.
+    long_copies: Vec<(u32, u32)>,
     pub(super) uses: Vec<Use>,
     pub(super) pieces: Vec<Piece>,
     pub(super) piece_at: Vec<u32>,
@@ -88,266 +80,194 @@ pub(super) struct Plan {
 impl Plan {
     /// Says whether there is anything to promote.
     pub(super) fn compute(&mut self, unit: &mut Unit) -> bool {
-        if !self.open_windows(unit) {
+        let total = self.windows.open(unit);
+        if total == 0 {
             return false;
         }
-        self.collect_uses(unit);
-        if !self.mark_uses(unit) {
+        self.marks.reset(total);
+        self.links.clear();
+        self.long_copies.clear();
+        if self.collect_uses(unit).is_none() {
             return false;
         }
-        self.share_flags(unit);
-        self.limit_copies(unit);
-        self.cut_long_runs();
-        self.share_flags(unit);
-        self.make_pieces(unit);
+        self.cut_at_uses(unit);
+        let is_settled = self.share_flags(unit);
+        self.limit_copies();
+        if self.cut_long_runs() || !is_settled {
+            self.share_flags(unit);
+        }
+        reset(&mut self.piece_at, total as usize + 1, NO_PIECE);
+        self.make_pieces();
+        if self.match_pieces(unit) {
+            self.share_types();
+        }
         !self.pieces.is_empty()
     }
 
-    fn open_windows(&mut self, unit: &mut Unit) -> bool {
-        let is_candidate = |data: &ObjectData| data.escape.is_none() && !data.accessed.is_empty();
-        if !unit.scan.slots().any(|it| is_candidate(it.1)) {
-            return false;
-        }
-        reset(&mut self.windows, unit.func.sized_stack_slots.len(), Window::default());
-        for op in &unit.scan.ops {
-            if let Some(window) = op.origin.object().and_then(|it| self.windows.get_mut(it.index()))
-            {
-                let is_direct = matches!(
-                    op.kind,
-                    Kind::Load | Kind::Store | Kind::CopyFrom | Kind::CopyTo | Kind::Fill
-                );
-                window.accesses += u32::from(is_direct);
-            }
-        }
-        let mut total = 0;
-        for (window, (slot, data)) in self.windows.iter_mut().zip(unit.scan.slots()) {
-            if !is_candidate(data) || window.accesses == 0 {
+    /// Goes backwards, so that a write is seen before its source. Fails if the budget runs out.
+    fn collect_uses(&mut self, unit: &mut Unit) -> Option<()> {
+        restart(&mut self.uses, unit.scan.ops.len());
+        reset(&mut self.sinks, unit.scan.ops.len(), None);
+        for at in (0..unit.scan.ops.len()).rev() {
+            let op = &unit.scan.ops[at];
+            let (is_candidate, source) = (self.windows.of(op).is_some(), self.source_of(unit, at));
+            let partner = source.map(|it| it as u32).or(self.sinks[at]);
+            if !is_candidate && partner.is_none() {
                 continue;
             }
-            let len = data.accessed.end - data.accessed.start;
-            if len > ALWAYS_SMALL + 64 * i64::from(window.accesses) || data.accessed.end > 1 << 30 {
-                unit.gate.blocked(slot, Obstacle::TooLarge, None);
-            } else if unit.gate.spend(len as usize / 8) {
-                window.bytes = total..total + len as u32;
-                window.offset = data.accessed.start as i32;
-                total = window.bytes.end;
+            if let Some(source) = source {
+                self.sinks[source] = Some(at as u32);
+            }
+            let start = self.windows.start_of(op);
+            self.uses.push(Use { at: at as u32, start, partner, piece: NO_PIECE });
+            match start.filter(|_| op.kind != Kind::Reset) {
+                Some(start) => {
+                    unit.gate.spend(op.size as usize / 8).then_some(())?;
+                    self.mark(unit, op, start, source, partner.is_some());
+                }
+                None if is_candidate => self.fix_indexed(unit, at),
+                None => {}
             }
         }
-        reset(&mut self.flags, total as usize + 1, 0);
-        total > 0
+        self.uses.reverse();
+        Some(())
     }
 
-    fn window(&self, op: &Op) -> Option<&Window> {
-        self.windows.get(op.origin.object()?.index()).filter(|it| !it.bytes.is_empty())
-    }
-
-    /// The index of an op's first byte, if it has a constant range in a candidate.
-    pub(super) fn start_of(&self, op: &Op) -> Option<u32> {
-        let window = self.window(op).filter(|_| op.size != UNKNOWN_SIZE)?;
-        let start = u32::try_from(op.origin.offset()? - window.offset).ok()?;
-        Some(window.bytes.start + start).filter(|it| it + op.size <= window.bytes.end)
-    }
-
-    pub(super) fn bytes_of(&self, object: Object) -> Range<u32> {
-        self.windows[object.index()].bytes.clone()
-    }
-
-    fn collect_uses(&mut self, unit: &Unit) {
-        let scan = &*unit.scan;
-        self.uses.clear();
+    /// The read whose bytes the op at `at` only passes on, if either is in a candidate.
+    #[inline(always)]
+    fn source_of(&self, unit: &Unit, at: usize) -> Option<usize> {
+        let (scan, op) = (&*unit.scan, &unit.scan.ops[at]);
+        let source = match op.kind {
+            Kind::CopyTo if op.size != UNKNOWN_SIZE => at - 1,
+            Kind::Store if scan.uses(op.value()) == 1 => scan.load_of(op.value())?,
+            _ => return None,
+        };
+        self.windows.of(op).or_else(|| self.windows.of(&scan.ops[source]))?;
         let is_whole_and_safe = |op: &Op| {
-            unit.func.dfg.value_type(op.value()).bytes() == op.size
+            bytes_in(unit.func.dfg.value_type(op.value())) == op.size
                 && (op.trap.is_none() || scan.slot_of(op).is_some())
         };
-        let mut is_sorted = true;
-        for (at, op) in scan.ops.iter().enumerate() {
-            let source = match op.kind {
-                Kind::CopyTo if op.size != UNKNOWN_SIZE => Some(at - 1),
-                Kind::Store if scan.uses(op.value()) == 1 => scan
-                    .load_of(op.value())
-                    .filter(|&it| is_whole_and_safe(op) && is_whole_and_safe(&scan.ops[it])),
-                _ => None,
-            };
-            let source =
-                source.filter(|&it| self.window(op).or(self.window(&scan.ops[it])).is_some());
-            if let Some(source) = source {
-                let start = self.start_of(&scan.ops[source]);
-                self.uses.push(Use { at: source as u32, start, partner: Some(at as u32) });
-                is_sorted = false;
-            }
-            if source.is_some() || self.window(op).is_some() {
-                let partner = source.map(|it| it as u32);
-                self.uses.push(Use { at: at as u32, start: self.start_of(op), partner });
-            }
+        let is_copy = op.kind == Kind::CopyTo
+            || (is_whole_and_safe(op) && is_whole_and_safe(&scan.ops[source]));
+        is_copy.then_some(source)
+    }
+
+    #[inline(always)]
+    fn mark(&mut self, unit: &Unit, op: &Op, start: u32, source: Option<usize>, is_copy: bool) {
+        let (bytes, inside) = (start..start + op.size, start + 1..start + op.size);
+        let (at, source) = (source.unwrap_or(0) as u32, source.map(|it| &unit.scan.ops[it]));
+        if let Some(from) = source.and_then(|it| self.windows.start_of(it)) {
+            self.links.push(Link { at, from, to: start, len: op.size });
         }
-        if !is_sorted {
-            // A source may be listed twice; the entry that knows its partner stays.
-            self.uses.sort_by_key(|it| (it.at, it.partner.is_none()));
-            self.uses.dedup_by_key(|it| it.at);
-        }
-    }
-
-    fn set(&mut self, bytes: Range<u32>, flag: u8) {
-        self.flags[bytes.start as usize..bytes.end as usize].iter_mut().for_each(|it| *it |= flag);
-    }
-
-    fn cut(&mut self, byte: u32, unless: u8) {
-        let flags = &mut self.flags[byte as usize];
-        *flags |= if *flags & unless == 0 { CUT } else { 0 };
-    }
-
-    fn mark_uses(&mut self, unit: &mut Unit) -> bool {
-        self.links.clear();
-        for index in 0..self.uses.len() {
-            let Use { at, start, partner } = self.uses[index];
-            let op = unit.scan.ops[at as usize];
-            let Some(start) = start.filter(|_| op.kind != Kind::Reset) else {
-                self.fix_indexed(unit, at as usize);
-                continue;
-            };
-            if !unit.gate.spend(op.size as usize / 8) {
-                return false;
-            }
-            let (bytes, inside) = (start..start + op.size, start + 1..start + op.size);
-            let source = partner.filter(|&it| it < at).map(|it| unit.scan.ops[it as usize]);
-            self.links.extend(source.and_then(|it| Some((self.start_of(&it)?, start, op.size))));
-            match op.kind {
-                Kind::Load | Kind::Store if partner.is_none() => {
-                    self.set(bytes, SCALAR);
-                    let is_constant =
-                        matches!(Bytes::of(&unit.func.dfg, op.value()), Bytes::Constant(_));
-                    if op.size == WIDEST {
-                        let is_vector = unit.func.dfg.value_type(op.value()).is_vector();
-                        self.set(inside, if is_vector && !is_constant { IN_VECTOR } else { 0 });
-                    } else if op.kind == Kind::Store && !is_constant {
-                        self.set(inside, IN_STORE);
-                    }
+        let dfg = &unit.func.dfg;
+        let is_constant = || matches!(Bytes::of(dfg, op.value()), Bytes::Constant(_));
+        match op.kind {
+            Kind::Load | Kind::Store => {
+                self.marks.set(bytes, SCALAR);
+                let flag = match op.kind {
+                    _ if is_copy || op.size == 1 => return,
+                    _ if op.size == WIDEST && dfg.value_type(op.value()).is_vector() => IN_VECTOR,
+                    Kind::Store if op.size < WIDEST => IN_STORE,
+                    _ => return,
+                };
+                if !is_constant() {
+                    self.marks.set(inside, flag);
                 }
-                Kind::Load | Kind::Store => self.set(bytes, SCALAR),
-                Kind::CopyTo if !source.is_some_and(|it| unit.scan.can_load_untagged(&it)) => {
-                    self.set(bytes, FIXED);
-                }
-                Kind::CopyFrom if !unit.scan.can_load_untagged(&op) => self.set(bytes, FIXED),
-                Kind::CopyFrom | Kind::CopyTo | Kind::Fill => {}
-                _ => self.set(bytes, FIXED),
             }
+            Kind::CopyFrom | Kind::CopyTo => {
+                let read = if op.kind == Kind::CopyFrom { Some(op) } else { source };
+                if !read.is_some_and(|it| unit.scan.can_load_untagged(it)) {
+                    self.marks.set(bytes, FIXED);
+                } else if op.size as usize > MOST_PER_COPY {
+                    self.long_copies.push((start, op.size));
+                }
+            }
+            Kind::Fill => {}
+            _ => self.marks.set(bytes, FIXED),
         }
-        for index in 0..self.uses.len() {
-            let Use { at, start: Some(start), .. } = self.uses[index] else { continue };
-            let op = &unit.scan.ops[at as usize];
+    }
+
+    fn cut_at_uses(&mut self, unit: &Unit) {
+        for it in &self.uses {
+            let (op, Some(start)) = (&unit.scan.ops[it.at as usize], it.start) else { continue };
             let unless = if op.kind == Kind::Load { IN_STORE | IN_VECTOR } else { IN_VECTOR };
-            self.cut(start, unless);
-            self.cut(start + op.size, unless);
+            self.marks.cut(start, unless);
+            self.marks.cut(start + op.size, unless);
         }
         for (slot, data) in unit.scan.slots().filter(|it| !it.1.chosen.is_empty()) {
             self.fix(Scan::slot_object(slot), data.chosen.start, data.chosen.end);
         }
-        true
     }
 
     /// Keeps in memory all that an access without a constant range may touch.
     fn fix_indexed(&mut self, unit: &mut Unit, at: usize) {
         let op = unit.scan.ops[at];
-        let Some(object) = op.origin.object().filter(|_| self.window(&op).is_some()) else {
-            return;
-        };
-        if op.kind == Kind::Reset || op.size == 0 {
+        let object = op.origin.object().expect("it is in a candidate");
+        if op.kind == Kind::Reset || op.size == 0 || self.windows.0[object.index()].is_fixed {
             return;
         }
-        let mut bounds = None;
-        if op.size != UNKNOWN_SIZE && !unit.is_fast() {
-            unit.need_places();
-            bounds = unit.scan.places[at].bounds_in(object);
-        }
-        let (start, end) = bounds.filter(|it| it.1 <= 1 << 30).unwrap_or((0, u32::MAX));
-        if unit.gate.spend(self.bytes_of(object).len() / 64) {
-            self.fix(object, start.into(), end.into());
-        } else {
-            self.fix(object, 0, i64::MAX);
-            self.windows[object.index()].accesses = 0;
-        }
+        let may_search =
+            !unit.is_fast() && unit.gate.spend(self.windows.bytes_of(object).len() / 64);
+        let place = may_search.then(|| unit.scan.locate_one(unit.func, unit.cfg, at));
+        let bounds = place.and_then(|it| it.bounds_in(object)).filter(|it| it.1 <= 1 << 30);
+        let (start, end) = bounds.unwrap_or((0, u32::MAX));
+        self.fix(object, start.into(), end.into());
     }
 
     fn fix(&mut self, object: Object, start: i64, end: i64) {
-        let Window { ref bytes, offset, accesses: 1.. } = self.windows[object.index()] else {
-            return;
-        };
+        let Window { bytes, offset, is_fixed, .. } = &mut self.windows.0[object.index()];
         let index = |it: i64| {
-            bytes.start + it.saturating_sub(offset.into()).clamp(0, bytes.len() as i64) as u32
+            bytes.start + it.saturating_sub((*offset).into()).clamp(0, bytes.len() as i64) as u32
         };
-        self.set(index(start)..index(end), FIXED);
+        if !*is_fixed {
+            *is_fixed = (index(start)..index(end)) == *bytes;
+            self.marks.set(index(start)..index(end), FIXED);
+        }
     }
 
-    /// Cuts both ends of each copy alike, so that pieces pass through it whole.
-    fn share_flags(&mut self, unit: &mut Unit) {
+    /// Cuts both ends of each copy alike, so that pieces pass through it whole. Says whether all
+    /// of them are.
+    fn share_flags(&mut self, unit: &mut Unit) -> bool {
         const ROUNDS: usize = 6;
-        for _ in 0..ROUNDS {
-            let mut changed = false;
-            for &(from, to, len) in &self.links {
-                if !unit.gate.spend(len as usize / 4) {
-                    return;
-                }
-                for (from, to) in (from as usize..).zip(to as usize..).take(len as usize) {
-                    let (x, y) = (self.flags[from], self.flags[to]);
-                    if (x ^ y) & (CUT | SCALAR) != 0 && (x | y) & (FIXED | IN_VECTOR) == 0 {
-                        let shared = (x | y) & (CUT | SCALAR);
-                        (self.flags[from], self.flags[to]) = (x | shared, y | shared);
-                        changed = true;
-                    }
-                }
-            }
-            if !changed {
-                return;
-            }
+        (0..ROUNDS).any(|_| {
             // Cuts travel both ways along a chain of copies.
             self.links.reverse();
-        }
+            let mut has_changed = false;
+            for &Link { from, to, len, .. } in &self.links {
+                has_changed |= unit.gate.spend(len as usize / 4) && self.marks.share(from, to, len);
+            }
+            !has_changed
+        })
     }
 
     /// Leaves in memory what would take too many registers or instructions to copy.
-    fn limit_copies(&mut self, unit: &mut Unit) {
-        for window in self.windows.iter().filter(|it| it.bytes.len() > LONGEST_COPIED) {
-            let flags = &mut self.flags[window.bytes.start as usize..window.bytes.end as usize];
+    fn limit_copies(&mut self) {
+        for window in self.windows.0.iter().filter(|it| it.bytes.len() > LONGEST_COPIED) {
+            let flags = self.marks.slice(window.bytes.clone());
             let runs = flags.split_mut(|it| it & (SCALAR | FIXED) != 0);
             runs.filter(|run| run.len() > LONGEST_COPIED).flatten().for_each(|it| *it |= FIXED);
         }
-        for index in 0..self.uses.len() {
-            let Use { at, start: Some(start), .. } = self.uses[index] else { continue };
-            let op = &unit.scan.ops[at as usize];
-            if matches!(op.kind, Kind::CopyFrom | Kind::CopyTo) && op.size as usize > MOST_PER_COPY
-            {
-                let flags = &self.flags[start as usize..][..op.size as usize];
-                let cuts = flags.iter().filter(|&it| it & (CUT | FIXED) == CUT).count();
-                let free = flags.iter().filter(|&it| it & FIXED == 0).count();
-                if cuts.max(free / WIDEST as usize) > MOST_PER_COPY {
-                    self.set(start..start + op.size, FIXED);
-                }
+        for &(start, size) in self.long_copies.iter().rev() {
+            let flags = self.marks.slice(start..start + size);
+            let cuts = flags.iter().filter(|&it| it & (CUT | FIXED) == CUT).count();
+            let free = flags.iter().filter(|&it| it & FIXED == 0).count();
+            if cuts.max(free / WIDEST as usize) > MOST_PER_COPY {
+                self.marks.set(start..start + size, FIXED);
             }
         }
     }
 
-    /// The end of the run of promoted bytes, without a cut, that starts at `start`.
-    fn run_end(&self, start: u32, limit: u32) -> u32 {
-        let rest = &self.flags[start as usize + 1..limit as usize];
-        start + 1 + rest.iter().take_while(|&it| it & (CUT | FIXED) == 0).count() as u32
-    }
-
-    /// Cuts each run that no register holds into vectors and words.
-    fn cut_long_runs(&mut self) {
-        for index in 0..self.windows.len() {
-            let Window { bytes, offset, .. } = self.windows[index].clone();
-            if bytes.len() <= 8 {
-                continue;
-            }
-            let mut start = bytes.start;
-            while start < bytes.end {
-                let is_fixed = self.flags[start as usize] & FIXED != 0;
-                let len = if is_fixed {
-                    1
-                } else {
-                    self.run_end(start, bytes.end.min(start + 17)) - start
+    /// Cuts each run that no register holds into vectors and words. Says whether there was one.
+    fn cut_long_runs(&mut self) -> bool {
+        let mut has_cut = false;
+        for window in self.windows.0.iter().filter(|it| it.bytes.len() > 8 && !it.is_fixed) {
+            let Range { mut start, end } = window.bytes;
+            while start < end {
+                let len = match self.marks.is_fixed(start) {
+                    true => 1,
+                    false => self.marks.run_end(start, end.min(start + WIDEST + 1)) - start,
                 };
-                let misalignment = (start - bytes.start + offset as u32) % 8;
+                let misalignment = (start - window.bytes.start + window.offset as u32) % 8;
                 let kept = match len {
                     ..=8 | WIDEST => len,
                     _ if misalignment != 0 || len < WIDEST => 8 - misalignment,
@@ -355,53 +275,91 @@ impl Plan {
                 };
                 start += kept;
                 if kept < len {
-                    self.cut(start, 0);
+                    self.marks.cut(start, 0);
+                    has_cut = true;
                 }
             }
         }
+        has_cut
     }
 
-    fn make_pieces(&mut self, unit: &Unit) {
+    fn make_pieces(&mut self) {
         self.pieces.clear();
-        reset(&mut self.piece_at, self.flags.len(), NO_PIECE);
-        for (index, window) in self.windows.iter().enumerate() {
-            let mut start = window.bytes.start;
-            while start < window.bytes.end {
-                if self.flags[start as usize] & FIXED != 0 {
+        for (index, window) in self.windows.0.iter().enumerate().filter(|it| !it.1.is_fixed) {
+            let Range { mut start, end } = window.bytes;
+            while start < end {
+                if self.marks.is_fixed(start) {
                     start += 1;
                     continue;
                 }
-                let run = self.run_end(start, window.bytes.end.min(start + WIDEST)) - start;
+                let run = self.marks.run_end(start, end.min(start + WIDEST)) - start;
                 let len = if run == WIDEST { run } else { run.min(8) };
                 let width = len.next_power_of_two();
-                let shift = (start - window.bytes.start + window.offset as u32) % width;
+                let shift = (start - window.bytes.start + window.offset as u32) & (width - 1);
                 let shift = if shift + len <= width { shift } else { 0 };
                 self.piece_at[start as usize..][..len as usize].fill(self.pieces.len() as u32);
                 self.pieces.push(Piece { object: Object::new(index), start, len, shift, ty: None });
                 start += len;
             }
         }
-        for it in &self.uses {
-            let op = &unit.scan.ops[it.at as usize];
-            let piece =
-                it.start.and_then(|it| self.pieces.get_mut(self.piece_at[it as usize] as usize));
-            if let (Some(piece), Kind::Load | Kind::Store) = (piece, op.kind) {
+    }
+
+    /// Finds the loads and stores of exactly one piece, which give it its type. Says whether
+    /// some type is not an integer.
+    fn match_pieces(&mut self, unit: &Unit) -> bool {
+        let mut has_other_type = false;
+        for it in &mut self.uses {
+            let (op, Some(start)) = (&unit.scan.ops[it.at as usize], it.start) else { continue };
+            let index = self.piece_at[start as usize];
+            let Some(piece) = self.pieces.get_mut(index as usize) else { continue };
+            if (piece.start, piece.len) != (start, op.size)
+                || !matches!(op.kind, Kind::Load | Kind::Store)
+            {
+                continue;
+            }
+            it.piece = index;
+            if piece.ty.is_none() {
                 let ty = unit.func.dfg.value_type(op.value());
                 // An integer that is only moved says nothing about the piece.
                 let is_telling = it.partner.is_none() || !ty.is_int();
-                if is_telling
-                    && Some(piece.start) == it.start
-                    && [op.size, ty.bytes()] == [piece.len; 2]
+                piece.ty = (is_telling && bytes_in(ty) == piece.len).then_some(ty);
+                has_other_type |= !ty.is_int();
+            }
+        }
+        has_other_type
+    }
+
+    /// Gives a piece that is only copied the type of its copy, so that it is loaded straight into
+    /// the right kind of register.
+    fn share_types(&mut self) {
+        self.links.sort_unstable_by_key(|it| core::cmp::Reverse(it.at));
+        for &Link { from, to, len, .. } in &self.links {
+            let mut offset = 0;
+            while offset < len {
+                let (copy, end) = self.segment(to + offset, to + len);
+                let source = self.pieces.get(self.piece_at[(from + offset) as usize] as usize);
+                if let Some((copy, source)) = copy.map(|it| self.pieces[it]).zip(source)
+                    && (source.start, source.len, source.ty) == (from + offset, copy.len, None)
+                    && copy.start == to + offset
                 {
-                    piece.ty.get_or_insert(ty);
+                    let source = self.piece_at[source.start as usize] as usize;
+                    self.pieces[source].ty = copy.ty.filter(|it| !it.is_int());
                 }
+                offset = end - to;
             }
         }
     }
 
+    /// The piece that is exactly the bytes of a load or store, unless it was withdrawn.
+    #[inline(always)]
+    pub(super) fn whole_piece(&self, it: &Use) -> Option<usize> {
+        let piece = self.piece_at[it.start? as usize];
+        (piece == it.piece && piece != NO_PIECE).then_some(piece as usize)
+    }
+
     /// Leaves a slot in memory after all.
     pub(super) fn withdraw(&mut self, object: Object) {
-        let bytes = self.bytes_of(object);
+        let bytes = self.windows.bytes_of(object);
         self.piece_at[bytes.start as usize..bytes.end as usize].fill(NO_PIECE);
     }
 

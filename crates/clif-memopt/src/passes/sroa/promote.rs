@@ -4,16 +4,18 @@ use super::plan::{NO_PIECE, Piece, Plan, Use};
 use super::variables::{Scratch, bytes_of, choose_slots, find_assignments};
 use crate::analysis::cfg::{Cfg, Node};
 use crate::analysis::dominators::Dominators;
+use crate::analysis::reset;
 use crate::analysis::scan::{Kind, Op, Scan};
 use crate::model::access::{Access, Flags};
 use crate::model::bytes::{Bytes, Part, Parts, clip};
+use crate::model::value::bytes_in;
 use crate::rewrite::assemble::{assemble, loaded};
 use crate::rewrite::ssa::{Join, Reaching, Variable};
 use crate::rewrite::transfer::{Memory, Transfer};
 use crate::rewrite::values::{before, before_as, remove, replace};
 use crate::unit::Unit;
 use core::ops::Range;
-use cranelift_codegen::ir::{Function, Inst, Type};
+use cranelift_codegen::ir::{Function, Inst, Type, Value};
 
 /// Says whether a promoted slot held the address of another, which may now be promotable.
 pub(super) fn run(unit: &mut Unit, plan: &mut Plan, scratch: &mut Scratch) -> bool {
@@ -22,6 +24,8 @@ pub(super) fn run(unit: &mut Unit, plan: &mut Plan, scratch: &mut Scratch) -> bo
     if !choose_slots(unit, plan, scratch) {
         return false;
     }
+    scratch.in_flight.clear();
+    reset(&mut scratch.arriving, unit.scan.ops.len(), None);
     let Unit { func, cfg, dominators, scan, placeholders, .. } = unit;
     let mut promoter =
         Promoter { func, cfg, dominators, scan, plan, scratch, node: 0, held_address: false };
@@ -41,10 +45,22 @@ pub(super) fn run(unit: &mut Unit, plan: &mut Plan, scratch: &mut Scratch) -> bo
                 Bytes::Of { value: ssa.param(func, cfg, join, param.ty, param.tag), from: shift }
             }
         };
-        assemble(&mut before(func, branch), param.ty, &[Part { at: shift, len, bytes }])
+        as_value(func, bytes, shift, param.ty).unwrap_or_else(|| {
+            let bytes = bytes.folded(&func.dfg);
+            assemble(&mut before(func, branch), param.ty, &[Part { at: shift, len, bytes }])
+        })
     });
     unit.instructions_changed();
     held_address
+}
+
+/// The value of type `ty` that has these bytes from its byte `at` on, if there already is one.
+#[inline(always)]
+fn as_value(func: &Function, bytes: Bytes, at: u32, ty: Type) -> Option<Value> {
+    match bytes {
+        Bytes::Of { value, from } if from == at && func.dfg.value_type(value) == ty => Some(value),
+        _ => None,
+    }
 }
 
 /// One end of a load, store, copy or fill: partly pieces, partly memory.
@@ -70,15 +86,15 @@ impl Promoter<'_> {
     fn rewrite(&mut self, it: &Use) {
         let op = &self.scan.ops[it.at as usize];
         self.node = op.node();
-        if it.partner.is_none() && self.rewrite_whole_piece(op, it.start).is_some() {
+        if self.plan.whole_piece(it).is_some_and(|piece| self.rewrite_whole(op, it, piece)) {
             return;
         }
-        let partner = it.partner.map(|at| &self.scan.ops[at as usize]);
+        let partner = it.partner.map(|at| (at, &self.scan.ops[at as usize]));
         match (op.kind, partner) {
-            (Kind::Load, Some(store)) => self.load_for_store(op, store, it.partner),
+            (Kind::Load, Some((at, store))) => self.load_for_store(op, store, at),
             (Kind::Load, None) => self.load(op),
             (Kind::Store, _) => self.store(op, it.at),
-            (Kind::CopyTo, Some(source)) => self.transfer(op, Some(source)),
+            (Kind::CopyTo, Some((_, source))) => self.transfer(op, Some(source)),
             (Kind::Fill, _) => self.transfer(op, None),
             (Kind::Reset, _) => {
                 for piece in self.plan.pieces_in(bytes_of(self.plan, op, None)) {
@@ -89,26 +105,55 @@ impl Promoter<'_> {
         }
     }
 
-    /// The usual case, which needs no cutting or joining.
-    #[inline]
-    fn rewrite_whole_piece(&mut self, op: &Op, start: Option<u32>) -> Option<()> {
-        let index = self.plan.piece_at[start? as usize] as usize;
-        self.plan.pieces.get(index).filter(|it| (Some(it.start), it.len) == (start, op.size))?;
-        match op.kind {
-            Kind::Store => {
-                self.held_address |= self.scan.is_slot_address(op.value());
-                self.assign(index, Bytes::of(&self.func.dfg, op.value()));
-                remove(self.func, op.inst);
+    /// The usual case, which needs no cutting or joining. Says whether it applied.
+    #[inline(always)]
+    fn rewrite_whole(&mut self, op: &Op, it: &Use, piece: usize) -> bool {
+        match (op.kind, it.partner) {
+            (Kind::Load, Some(store)) => {
+                let bytes = self.current(piece);
+                self.send(store, &[Part::whole(op.size, bytes)]);
             }
-            Kind::Load => {
-                let parts = [Part::whole(op.size, self.current(index))];
-                let access = Access::of(&self.func.dfg, op.inst);
-                let value = loaded(&mut before(self.func, op.inst), &access, &parts);
+            (Kind::Load, None) => {
+                let (bytes, ty) = (self.current(piece), self.func.dfg.value_type(op.value()));
+                let value = as_value(self.func, bytes, 0, ty).filter(|_| bytes_in(ty) == op.size);
+                let value = value.unwrap_or_else(|| {
+                    let parts = [Part::whole(op.size, bytes.folded(&self.func.dfg))];
+                    let access = Access::of(&self.func.dfg, op.inst);
+                    loaded(&mut before(self.func, op.inst), &access, &parts)
+                });
                 replace(self.func, op.inst, value);
+                return true;
             }
-            _ => return None,
+            _ => {
+                let bytes = match self.arriving(it.at) {
+                    Some(&[Part { bytes, .. }]) => bytes,
+                    Some(_) => return false,
+                    None => {
+                        self.held_address |= self.scan.is_slot_address(op.value());
+                        Bytes::Of { value: op.value(), from: 0 }
+                    }
+                };
+                self.assign(piece, bytes);
+            }
         }
-        Some(())
+        remove(self.func, op.inst);
+        true
+    }
+
+    /// Keeps the bytes of a removed load for the store at `at`.
+    #[inline]
+    fn send(&mut self, at: u32, parts: &[Part]) {
+        let Scratch { in_flight, arriving, .. } = self.scratch;
+        let first = in_flight.len() as u32;
+        parts.iter().for_each(|&it| in_flight.push(it));
+        arriving[at as usize] = Some(first..in_flight.len() as u32);
+    }
+
+    /// The parts that were sent to the store at `at`. They leave no gap.
+    #[inline]
+    fn arriving(&self, at: u32) -> Option<&[Part]> {
+        let sent = self.scratch.arriving[at as usize].as_ref()?;
+        Some(&self.scratch.in_flight[sent.start as usize..sent.end as usize])
     }
 
     fn end(&self, op: &Op) -> End {
@@ -122,7 +167,7 @@ impl Promoter<'_> {
             (memory.offset, memory.flags) =
                 (op.offset.into(), Flags::of(&self.func.dfg, flags).plain());
         }
-        End { start: self.plan.start_of(op).filter(is_promoted), memory }
+        End { start: self.plan.windows.start_of(op).filter(is_promoted), memory }
     }
 
     /// The piece at an offset in one end, if any, and the offset at which that changes.
@@ -143,22 +188,25 @@ impl Promoter<'_> {
     }
 
     /// The bytes go to the store as they are, without being joined and cut again.
-    fn load_for_store(&mut self, op: &Op, store: &Op, position: Option<u32>) {
+    fn load_for_store(&mut self, op: &Op, store: &Op, position: u32) {
         let (source, target) = (self.end(op), self.end(store));
         let (piece, until) = self.segment(&target, 0);
         let ty = piece.and_then(|it| self.plan.pieces[it].ty);
         let is_retyped = ty.is_some_and(|it| it != self.func.dfg.value_type(op.value()));
         if source.start.is_some() || until < op.size || is_retyped {
             let parts = self.read(op.inst, &source, &target, true);
-            self.scratch.in_flight.extend(position.map(|at| (at, parts)));
+            self.send(position, &parts);
             remove(self.func, op.inst);
         }
     }
 
     fn store(&mut self, op: &Op, at: u32) {
         let target = self.end(op);
-        let parts = match self.scratch.in_flight.remove(&at) {
-            Some(parts) => parts,
+        let parts = match self.arriving(at) {
+            Some(parts) => parts
+                .iter()
+                .map(|&it| Part { bytes: it.bytes.folded(&self.func.dfg), ..it })
+                .collect(),
             None if target.start.is_none() => return,
             None => {
                 self.held_address |= self.scan.is_slot_address(op.value());
@@ -218,7 +266,8 @@ impl Promoter<'_> {
         while at < source.memory.size {
             let (piece, mut until) = self.segment(source, at);
             if let (Some(piece), Some(start)) = (piece, source.start) {
-                let bytes = self.current(piece).skip(start + at - self.plan.pieces[piece].start);
+                let bytes = self.current(piece).folded(&self.func.dfg);
+                let bytes = bytes.skip(start + at - self.plan.pieces[piece].start);
                 parts.push(Part { at, len: until - at, bytes });
             } else {
                 let (into, ends) = self.segment(target, at);
@@ -267,7 +316,7 @@ impl Promoter<'_> {
     fn update(&mut self, next: Inst, index: usize, bytes: Range<u32>, mut parts: Parts) {
         let piece = self.plan.pieces[index];
         if bytes.len() < piece.len as usize {
-            let old = self.current(index);
+            let old = self.current(index).folded(&self.func.dfg);
             parts.iter_mut().for_each(|it| it.at += bytes.start);
             parts.insert(0, Part::whole(bytes.start, old));
             parts.push(Part {
@@ -290,6 +339,7 @@ impl Promoter<'_> {
         self.assign(index, bytes);
     }
 
+    #[inline]
     fn assign(&mut self, piece: usize, bytes: Bytes) {
         let state = &mut self.scratch.states[piece];
         state.latest = Some((self.node as u32, bytes));
@@ -298,12 +348,19 @@ impl Promoter<'_> {
         }
     }
 
+    /// A piece's bytes. A constant may still be spelled as the value that was stored.
+    #[inline(always)]
     fn current(&mut self, piece: usize) -> Bytes {
         let state = &self.scratch.states[piece];
-        let variable = match (state.latest, &state.variable) {
-            (Some((node, bytes)), _) if node as Node == self.node => return bytes,
-            (_, variable) => variable.as_ref().expect("a piece that is read first has a variable"),
-        };
+        match state.latest {
+            Some((node, bytes)) if node as Node == self.node || state.variable.is_none() => bytes,
+            _ => self.reaching(piece),
+        }
+    }
+
+    fn reaching(&mut self, piece: usize) -> Bytes {
+        let variable = self.scratch.states[piece].variable.as_ref();
+        let variable = variable.expect("a piece that is read first has a variable");
         match self.scratch.ssa.reaching(self.dominators, variable, self.node) {
             Reaching::Assigned(bytes) => bytes,
             Reaching::Undefined => Bytes::Undefined,
@@ -321,7 +378,10 @@ impl Promoter<'_> {
         let arriving = || {
             let from = self.cfg.predecessors(ssa.node_of(join))[0].from();
             let value = match ssa.reaching(self.dominators, variable, from) {
-                Reaching::Assigned(Bytes::Of { value, from: 0 }) => value,
+                Reaching::Assigned(bytes) => match bytes.folded(&self.func.dfg) {
+                    Bytes::Of { value, from: 0 } => value,
+                    _ => return None,
+                },
                 Reaching::Joined(earlier) => ssa.existing_param(earlier)?,
                 _ => return None,
             };

@@ -1,11 +1,10 @@
 //! Finds where each piece is assigned, and declares the SSA variables that the pieces need.
 
 use super::plan::{Piece, Plan};
-use crate::Map;
 use crate::analysis::cfg::Node;
 use crate::analysis::reset;
 use crate::analysis::scan::{Kind, Op};
-use crate::model::bytes::{Bytes, Parts};
+use crate::model::bytes::{Bytes, Part};
 use crate::remark::Obstacle;
 use crate::rewrite::ssa::{Ssa, Variable};
 use crate::rule::Rule;
@@ -24,9 +23,11 @@ pub(super) struct State {
     /// The node of its first access, if that is an assignment that dominates all the others.
     scope: Option<u32>,
     is_seen: bool,
+    /// How many nodes assign it.
+    assigners: u32,
     /// The last node that reads what another may have written.
     last_read: u32,
-    /// Its SSA variable, which it needs only if some block reads what another wrote.
+    /// Its SSA variable, which it needs only if a read can be reached from several blocks' writes.
     pub(super) variable: Option<Variable>,
 }
 
@@ -37,13 +38,14 @@ pub(super) struct Scratch {
     assignments: Vec<(u32, u32)>,
     joins: Vec<u16>,
     pub(super) ssa: Ssa<Bytes, usize>,
-    /// The bytes of each removed load that only feeds a store, by the store's position.
-    pub(super) in_flight: Map<u32, Parts>,
+    /// The bytes of the removed loads that only fed stores, and each store's share by its position.
+    pub(super) in_flight: Vec<Part>,
+    pub(super) arriving: Vec<Option<Range<u32>>>,
 }
 
 pub(super) fn bytes_of(plan: &Plan, op: &Op, start: Option<u32>) -> Range<u32> {
     match (op.kind, op.origin.object(), start) {
-        (Kind::Reset, Some(object), _) => plan.bytes_of(object),
+        (Kind::Reset, Some(object), _) => plan.windows.bytes_of(object),
         (.., Some(start)) => start..start + op.size,
         _ => 0..0,
     }
@@ -54,28 +56,43 @@ pub(super) fn find_assignments(unit: &Unit, plan: &Plan, scratch: &mut Scratch) 
     scratch.assignments.clear();
     for it in &plan.uses {
         let op = &unit.scan.ops[it.at as usize];
-        let (node, bytes) = (op.node() as u32, bytes_of(plan, op, it.start));
-        for index in plan.pieces_in(bytes.clone()) {
-            let (piece, state) = (&plan.pieces[index], &mut scratch.states[index]);
-            let reads = op.is_reader() || piece.start < bytes.start || piece.end() > bytes.end;
-            let is_assigned_here = state.latest.is_some_and(|it| it.0 == node);
-            if !core::mem::replace(&mut state.is_seen, true) {
-                state.scope = (!reads).then_some(node);
-            }
-            if reads && !is_assigned_here {
-                (state.variable, state.last_read) = (Some(Variable::default()), node);
-                state.scope =
-                    state.scope.filter(|&it| unit.dominators.dominates(it as Node, op.node()));
-            }
-            if op.is_writer() && !is_assigned_here {
-                state.latest = Some((node, Bytes::Undefined));
-                scratch.assignments.push((index as u32, node));
-            }
+        if let Some(piece) = plan.whole_piece(it) {
+            note_access(unit, scratch, piece, op, op.kind == Kind::Load);
+            continue;
         }
+        let bytes = bytes_of(plan, op, it.start);
+        for index in plan.pieces_in(bytes.clone()) {
+            let piece = &plan.pieces[index];
+            let reads = op.is_reader() || piece.start < bytes.start || piece.end() > bytes.end;
+            note_access(unit, scratch, index, op, reads);
+        }
+    }
+    for state in &mut scratch.states {
+        state.variable.take_if(|_| state.assigners == 1 && state.scope.is_some());
+        state.latest = None;
     }
     scratch.assignments.retain(|it| scratch.states[it.0 as usize].variable.is_some());
     scratch.assignments.sort_unstable();
-    scratch.states.iter_mut().for_each(|it| it.latest = None);
+}
+
+#[inline(always)]
+fn note_access(unit: &Unit, scratch: &mut Scratch, piece: usize, op: &Op, reads: bool) {
+    let (state, node) = (&mut scratch.states[piece], op.node() as u32);
+    if state.latest.as_ref().is_some_and(|it| it.0 == node) {
+        return;
+    }
+    if !core::mem::replace(&mut state.is_seen, true) {
+        state.scope = (!reads).then_some(node);
+    }
+    if reads {
+        (state.variable, state.last_read) = (Some(Variable::default()), node);
+        state.scope = state.scope.filter(|&it| unit.dominators.dominates(it as Node, op.node()));
+    }
+    if op.is_writer() {
+        state.latest = Some((node, Bytes::Undefined));
+        state.assigners += 1;
+        scratch.assignments.push((piece as u32, node));
+    }
 }
 
 /// Declares each slot's variables, and withdraws the slots that cannot be afforded.
@@ -87,17 +104,19 @@ pub(super) fn choose_slots(unit: &mut Unit, plan: &mut Plan, scratch: &mut Scrat
         let pieces =
             first..first + plan.pieces[first..].iter().take_while(|it| it.object == object).count();
         let mut is_affordable = true;
+        let (mut is_used, mut promoted) = (false, 0);
         for piece in pieces.clone() {
-            let rest = scratch.assignments[assigned..].iter();
-            let own = assigned..assigned + rest.take_while(|it| it.0 as usize == piece).count();
-            assigned = own.end;
-            is_affordable = is_affordable && declare(unit, scratch, piece, own);
+            let state = &scratch.states[piece];
+            (is_used, promoted) = (is_used || state.is_seen, promoted + plan.pieces[piece].len);
+            if state.variable.is_some() {
+                let own = assigned..assigned + state.assigners as usize;
+                assigned = own.end;
+                is_affordable = is_affordable && declare(unit, scratch, piece, own);
+            }
         }
         let slot = unit.scan.objects[object].slot().expect("only slots have pieces");
-        let promoted: u32 = plan.pieces[pieces.clone()].iter().map(|it| it.len).sum();
-        let is_whole = promoted as usize == plan.bytes_of(object).len()
+        let is_whole = promoted as usize == plan.windows.bytes_of(object).len()
             && !unit.scan.objects[object].is_indexed;
-        let is_used = scratch.states[pieces.clone()].iter().any(|it| it.is_seen);
         if !is_affordable {
             unit.gate.blocked(slot, Obstacle::TooFar, None);
         }
@@ -121,9 +140,6 @@ fn declare(
     assignments: Range<usize>,
 ) -> bool {
     let state = &mut scratch.states[piece];
-    if state.variable.is_none() {
-        return true;
-    }
     let has_joins = assignments.len() > usize::from(state.scope.is_some());
     if !unit.gate.spend(1) || (has_joins && !unit.need_frontiers()) {
         return false;
