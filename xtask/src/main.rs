@@ -33,6 +33,8 @@ enum Task {
 enum Suite {
     /// Programs of the worked JIT's language
     Jit,
+    /// The same programs, as counted aarch64 instructions
+    Aarch64,
     /// Real Rust and C libraries, against LLVM's passes
     Native,
     /// Generated and real Wasm, in Wasmtime
@@ -46,6 +48,7 @@ impl Suite {
     fn selection(self) -> &'static [&'static str] {
         match self {
             Self::Jit => &["--package", "bench-jit", "--bin", "bench-jit"],
+            Self::Aarch64 => &["--package", "bench-aarch64"],
             Self::Native => &["--package", "bench-native", "--features", "llvm"],
             Self::Wasm => &["--package", "bench-wasm"],
             Self::Compile => &["--package", "bench-compile"],

@@ -10,6 +10,7 @@ use std::process::Command;
 
 const LEVELS: [&str; 2] = ["full", "fast"];
 const STOCK: &str = "stock";
+const STOCK_MODULE: &str = "module, stock";
 const STOCK_MEMOPT: &str = "memopt, stock";
 /// GNU time, which reports a process's peak memory.
 const TIME: &str = "/usr/bin/time";
@@ -31,6 +32,7 @@ pub(crate) fn run(
     let mut trials = Vec::new();
     for (name, file) in inputs {
         trials.push(worker::trial(name, STOCK, Job::Stock, file, &[])?);
+        trials.push(worker::trial(name, STOCK_MODULE, Job::StockModule, file, &[])?);
         trials.push(memopt_trial(name, STOCK_MEMOPT, &memopt, file, &["--passes", "none"])?);
         for level in LEVELS {
             let (arm, options) = (|what| format!("{what}, {level}"), ["--level", level]);
@@ -81,9 +83,12 @@ fn tabulate(measured: &Measurements, inputs: &[Input], report: &mut Report) -> R
         for level in LEVELS {
             let arm = |what| format!("{what}, {level}");
             let best = |what, metric: &str| measured.best(name, &arm(what), metric);
-            for (what, stock) in
-                [("function", STOCK), ("module", STOCK), ("batch", STOCK), ("memopt", STOCK_MEMOPT)]
-            {
+            for (what, stock) in [
+                ("function", STOCK),
+                ("module", STOCK_MODULE),
+                ("batch", STOCK),
+                ("memopt", STOCK_MEMOPT),
+            ] {
                 let stock = measured.best(name, stock, "compile_seconds")?;
                 library.set(name, &arm(what), best(what, "memopt_seconds")? / stock);
                 whole.set(name, &arm(what), best(what, "compile_seconds")? / stock);

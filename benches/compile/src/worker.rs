@@ -25,6 +25,8 @@ pub(crate) enum Job {
     Function,
     /// `Optimizer::run_batch`, then Cranelift
     Batch,
+    /// A `JITModule` alone
+    StockModule,
     /// `OptimizingModule`, which calls Cranelift
     Module,
     /// `Optimizer::run_batch` alone, with the presets' facts
@@ -73,8 +75,13 @@ impl Worker {
             ("enable_llvm_abi_extensions", "true"),
         ];
         let module = JITModule::new(JITBuilder::with_flags(&flags, default_libcall_names())?);
-        if self.job == Job::Module {
-            return define(functions, OptimizingModule::with_config(module, self.config()));
+        if self.job == Job::StockModule {
+            return define(functions, &mut { module });
+        } else if self.job == Job::Module {
+            let mut module = OptimizingModule::with_config(module, self.config());
+            define(functions, &mut module)?;
+            eprintln!("memopt_seconds={}", module.stats().time().as_secs_f64());
+            return Ok(());
         }
 
         let mut library = Duration::ZERO;
@@ -102,11 +109,12 @@ impl Worker {
         let level = if self.level == "fast" { Level::Fast } else { Level::Full };
         let config = Config::default().level(level).inlining(self.inline);
         match self.job {
-            Job::Module | Job::PassTime => config.clock(|| START.elapsed()),
+            Job::Module => config.clock(|| START.elapsed()),
+            Job::PassTime => config.clock(|| START.elapsed()).time_passes(true),
             // The peak never falls, so it can stand in for a clock, at one byte to the second.
-            Job::PassMemory => config.clock(|| Duration::from_secs(heap::peak())),
+            Job::PassMemory => config.clock(|| Duration::from_secs(heap::peak())).time_passes(true),
             Job::Library => config.facts(Facts::default().libc().objc()),
-            Job::Stock | Job::Function | Job::Batch => config,
+            Job::Stock | Job::StockModule | Job::Function | Job::Batch => config,
         }
     }
 
@@ -161,8 +169,8 @@ fn compile(functions: &mut [Function], isa: &dyn TargetIsa) -> Result<()> {
     Ok(())
 }
 
-fn define(functions: Vec<Function>, mut module: OptimizingModule<JITModule>) -> Result<()> {
-    let mut functions = names::declare(functions, &mut module)?;
+fn define(functions: Vec<Function>, module: &mut dyn Module) -> Result<()> {
+    let mut functions = names::declare(functions, module)?;
     let mut context = Context::new();
     let ((), whole) = measured(|| {
         for (id, function) in &mut functions {
@@ -172,7 +180,6 @@ fn define(functions: Vec<Function>, mut module: OptimizingModule<JITModule>) -> 
         }
         Ok(())
     })?;
-    eprintln!("memopt_seconds={}", module.stats().time().as_secs_f64());
     eprintln!("compile_seconds={} compile_bytes={}", whole.as_secs_f64(), heap::peak());
     Ok(())
 }

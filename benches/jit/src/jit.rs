@@ -34,22 +34,7 @@ impl Jit {
         let flags = [("opt_level", opt_level), ("enable_verifier", verify)];
         let mut builder = JITBuilder::with_flags(&flags, default_libcall_names())?;
         builder.symbols(runtime::symbols());
-        let mut module = JITModule::new(builder);
-
-        let config = || Config::default().facts(facts(program));
-        let mut optimizing = match optimization {
-            Optimization::Stock => return Self::finish(define(program, &mut module)?, module),
-            // This is the switch: the wrapper is a `Module` too, so nothing else changes.
-            Optimization::Switch => OptimizingModule::new(module),
-            Optimization::Facts => OptimizingModule::with_config(module, config()),
-            Optimization::Inlining => {
-                OptimizingModule::with_config(module, config().inlining(true))
-            }
-        };
-        Self::finish(define(program, &mut optimizing)?, optimizing.into_inner())
-    }
-
-    fn finish(entry: FuncId, mut module: JITModule) -> Result<Self> {
+        let (entry, mut module) = define(program, JITModule::new(builder), optimization)?;
         module.finalize_definitions()?;
         Ok(Self { module: ManuallyDrop::new(module), entry })
     }
@@ -71,9 +56,26 @@ impl Drop for Jit {
     }
 }
 
-/// Defines the functions in the source's order, and returns the entry point. The optimizer knows
-/// most about a callee that was defined before its caller.
-fn define(program: &Program, module: &mut dyn Module) -> Result<FuncId> {
+/// Compiles a program into a module, and returns the entry point with it.
+pub fn define<M: Module>(
+    program: &Program,
+    mut module: M,
+    optimization: Optimization,
+) -> Result<(FuncId, M)> {
+    let config = || Config::default().facts(facts(program));
+    let mut optimizing = match optimization {
+        Optimization::Stock => return Ok((define_functions(program, &mut module)?, module)),
+        // This is the switch: the wrapper is a `Module` too, so nothing else changes.
+        Optimization::Switch => OptimizingModule::new(module),
+        Optimization::Facts => OptimizingModule::with_config(module, config()),
+        Optimization::Inlining => OptimizingModule::with_config(module, config().inlining(true)),
+    };
+    Ok((define_functions(program, &mut optimizing)?, optimizing.into_inner()))
+}
+
+/// Goes in the source's order. The optimizer knows most about a callee that was defined before its
+/// caller.
+fn define_functions(program: &Program, module: &mut dyn Module) -> Result<FuncId> {
     let mut functions = lower(program, module)?;
     for (id, context) in &mut functions {
         module.define_function(*id, context)?;

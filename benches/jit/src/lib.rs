@@ -40,7 +40,7 @@ mod program;
 mod runtime;
 mod types;
 
-pub use jit::{Jit, Optimization};
+pub use jit::{Jit, Optimization, define};
 pub use lower::lower;
 pub use program::Program;
 pub use runtime::live_objects;
