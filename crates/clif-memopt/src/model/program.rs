@@ -30,7 +30,6 @@ pub(crate) struct Body {
     /// What each parameter's argument could save of that.
     pub(crate) savings: Vec<Savings>,
     pub(crate) is_forced: bool,
-    pub(crate) has_loop: bool,
     pub(crate) touches_memory: bool,
     /// `None` if it has no call that may unwind. Otherwise the convention that those share, if a
     /// caller's handlers can be added to them all.

@@ -20,7 +20,7 @@ use cranelift_codegen::ir::{
 use smallvec::SmallVec;
 
 /// The most comparisons that replace a jump table.
-const MOST_TESTS: usize = 3;
+const MOST_TESTS: usize = 5;
 
 pub(crate) fn run(unit: &mut Unit) {
     unit.need_loops();

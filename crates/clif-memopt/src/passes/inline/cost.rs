@@ -50,9 +50,8 @@ pub(super) fn worth(unit: &Unit, node: Node, call: &Call, body: &Body) -> Option
         }
     }
     let frequency = if unit.loops.is_cold(node) { 0.0 } else { unit.loops.frequency(node) };
-    // A body that loops spreads the cost of its call over many rounds.
-    let tolerated = tolerance(frequency) / if body.has_loop { 3 } else { 1 };
     // Where the call hardly runs, only a smaller caller is a gain.
-    let limit = if frequency < 0.02 { CALL + call.args.len() as u32 } else { saved + tolerated };
+    let limit =
+        if frequency < 0.02 { CALL + call.args.len() as u32 } else { saved + tolerance(frequency) };
     (body.cost <= limit).then(|| (frequency + 0.02) * saved as f32 / (body.cost + 1) as f32)
 }

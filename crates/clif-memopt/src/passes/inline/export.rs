@@ -55,7 +55,6 @@ pub(crate) fn body(unit: &mut Unit, scratch: &mut Scratch) -> Option<Body> {
         func: copy,
         cost,
         savings: savings(unit, cost),
-        has_loop: unit.cfg.has_cycles,
         is_forced: policy == Inline::Always,
         touches_memory: unit
             .scan
