@@ -104,7 +104,10 @@ impl Optimizer {
         isa: &dyn TargetIsa,
         all_exported: bool,
     ) -> Result<Vec<Stats>, BatchError> {
-        let schedule = schedule(batch, all_exported);
+        let schedule = match self.config.learns_from_callees() {
+            true => schedule(batch, all_exported),
+            false => vec![(0, false); batch.len()],
+        };
         self.program.defined.extend(batch.iter().map(|it| (it.symbol.clone(), None)));
         let mut stats = vec![Stats::default(); batch.len()];
         let turns = batch.iter_mut().zip(&mut stats).zip(schedule).enumerate();
@@ -133,7 +136,9 @@ impl Optimizer {
         level: &mut [Turn],
         isa: &dyn TargetIsa,
     ) -> Vec<Result<Addition, BatchError>> {
-        level.iter().for_each(|it| self.program.grant_growth(it.definition.func));
+        if self.config.inlining {
+            level.iter().for_each(|it| self.program.grant_growth(it.definition.func));
+        }
         // Equal shares do not depend on which thread gets there first.
         let growth = self.program.spare_growth / level.len() as u64;
         // Fuel is spent in order.

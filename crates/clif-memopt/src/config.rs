@@ -24,7 +24,7 @@ pub struct Config {
     pub(crate) level: Level,
     pub(crate) facts: Arc<Facts>,
     pub(crate) inlining: bool,
-    pub(crate) summaries: bool,
+    summaries: bool,
     pub(crate) module_wide_regions: bool,
     pub(crate) libcalls: bool,
     pub(crate) visible_after_trap: Memory,
@@ -156,6 +156,14 @@ impl Config {
 
     pub(crate) fn runs(&self, pass: Pass) -> bool {
         self.passes & 1 << pass as u32 != 0
+    }
+
+    pub(crate) fn makes_summaries(&self) -> bool {
+        self.summaries && self.level != Level::Fast
+    }
+
+    pub(crate) fn learns_from_callees(&self) -> bool {
+        self.inlining || self.makes_summaries()
     }
 
     pub(crate) fn runs_nothing(&self) -> bool {

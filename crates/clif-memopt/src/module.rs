@@ -217,7 +217,8 @@ impl<M: Module> Module for OptimizingModule<M> {
         let (symbol, imports) = (Symbol::from(id), ctx.func.dfg.ext_funcs.len());
         self.optimizer.program.grant_growth(&ctx.func);
         let growth = self.optimizer.program.spare_growth;
-        let job = Job { symbol: symbol.borrowed(), is_exported: self.is_final(id), growth };
+        let is_exported = self.optimizer.config.learns_from_callees() && self.is_final(id);
+        let job = Job { symbol: symbol.borrowed(), is_exported, growth };
         let outcome = self.optimizer.run_job(&mut ctx.func, self.inner.isa(), &job)?;
         self.stats += &outcome.stats;
         self.hand_over(id, ctx, imports, plane)?;

@@ -230,7 +230,7 @@ fn export(unit: &mut Unit, inliner: &mut inline::Scratch) -> Defined {
             && it.params.values().all(|it| it.borrow.is_none())
     };
     let mut summary = None;
-    if unit.config.summaries && !unit.is_fast() && unit.around.own.is_none_or(says_nothing) {
+    if unit.config.makes_summaries() && unit.around.own.is_none_or(says_nothing) {
         unit.need_scan();
         summary = summarize(unit.func, unit.cfg, unit.scan, unit.config.module_wide_regions);
     }

@@ -2,6 +2,10 @@
 //!
 //! A flag or tag that went through a slot leaves a trail of `select`s, extensions and masks. That
 //! would be evaluated for each edge that may decide the branch, and copied for each that does.
+//!
+//! # Soundness
+//!
+//! The condition is evaluated for both outcomes of the comparison, from constants alone.
 
 use crate::model::constant::{Assumption, definition, literal, truth_given};
 use crate::model::value::resolve;

@@ -74,7 +74,7 @@ impl Marks {
         let (mut has_changed, mut done) = (false, 0);
         while done < len {
             let (x, y) = (self.get(a + done), self.get(b + done));
-            let kept_apart = (x | y) / u64::from(FIXED) | (x | y) / u64::from(IN_VECTOR);
+            let kept_apart = (x | y) >> FIXED.ilog2() | (x | y) >> IN_VECTOR.ilog2();
             let open = (!kept_apart & spread(1, len - done)) * u64::from(CUT | SCALAR);
             if (x ^ y) & open != 0 {
                 self.add(a + done, y & open);

@@ -21,6 +21,8 @@
 
 mod choices;
 mod marks;
+mod partial;
+mod pieces;
 mod plan;
 mod promote;
 mod variables;

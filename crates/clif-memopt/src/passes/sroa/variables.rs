@@ -1,6 +1,7 @@
 //! Finds where each piece is assigned, and declares the SSA variables that the pieces need.
 
-use super::plan::{Piece, Plan};
+use super::pieces::Piece;
+use super::plan::Plan;
 use crate::analysis::cfg::Node;
 use crate::analysis::reset;
 use crate::analysis::scan::{Kind, Op};
@@ -14,6 +15,9 @@ use core::ops::Range;
 
 /// Parameters are numbered in 16 bits, and Cranelift's time grows with their square.
 const MOST_JOINS_PER_BLOCK: u16 = 1024;
+
+/// An argument on an edge costs Cranelift far more than it costs us.
+const STEPS_PER_ARGUMENT: usize = 12;
 
 /// What is known about one piece.
 #[derive(Clone, Default)]
@@ -153,7 +157,7 @@ fn declare(
     for node in scratch.ssa.joins_since(size) {
         scratch.joins[node] = scratch.joins[node].saturating_add(1);
         fits &= scratch.joins[node] <= MOST_JOINS_PER_BLOCK;
-        fits &= unit.gate.spend(4 * unit.cfg.predecessors(node).len());
+        fits &= unit.gate.spend(STEPS_PER_ARGUMENT * unit.cfg.predecessors(node).len());
     }
     fits
 }

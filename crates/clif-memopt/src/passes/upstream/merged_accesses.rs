@@ -1,0 +1,46 @@
+//! Finds the accesses that Cranelift would wrongly take for repeats of earlier ones.
+
+use super::view::{access_of, is_fence, repeated_shapes, shape, track};
+use crate::analysis::scan::Op;
+use crate::remark::Obstacle;
+use crate::unit::Unit;
+use alloc::vec::Vec;
+use cranelift_codegen::ir::Inst;
+
+pub(super) fn find_untagged_after_tagged(unit: &Unit, fences: &mut Vec<Inst>) {
+    let repeated = repeated_shapes(unit, |_| true);
+    let may_delete_tagged =
+        !repeated_shapes(unit, |op| op.region.is_some() && op.is_writer()).is_empty();
+    let is_at_risk = |op: &Op| {
+        let may_mislead =
+            repeated.binary_search(&shape(op)).is_ok() || (may_delete_tagged && op.is_reader());
+        may_mislead && !unit.scan.can_load_untagged(op)
+    };
+    let at_start = |node, arriving| arriving || unit.cfg.is_header(node);
+    track(unit, at_start, |op, follows_tagged| match access_of(unit, op) {
+        Some(access) if access.flags.region().is_some() => follows_tagged || access.is_store,
+        Some(access) if access.flags.is_pure() => follows_tagged,
+        Some(_) if follows_tagged && is_at_risk(op) => {
+            fences.push(op.inst);
+            false
+        }
+        Some(access) => follows_tagged && !access.is_store,
+        None => follows_tagged && !is_fence(unit, op),
+    });
+}
+
+pub(super) fn find_volatile(unit: &Unit, fences: &mut Vec<Inst>) {
+    let repeated = repeated_shapes(unit, |op| op.is_volatile);
+    // Cranelift knows that calls use the slots in stack maps, and that is all that they need.
+    let is_pinned = |op: &Op| {
+        op.origin
+            .object()
+            .is_some_and(|it| matches!(unit.scan.objects[it].escape, Some((Obstacle::Pinned, _))))
+    };
+    let ops = unit
+        .scan
+        .ops
+        .iter()
+        .filter(|op| op.is_volatile && access_of(unit, op).is_some() && !is_pinned(op));
+    fences.extend(ops.filter(|op| repeated.binary_search(&shape(op)).is_ok()).map(|op| op.inst));
+}

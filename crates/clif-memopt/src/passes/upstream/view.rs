@@ -1,0 +1,52 @@
+//! How Cranelift's alias analysis sees our ops.
+
+use crate::analysis::cfg::Node;
+use crate::analysis::scan::{Kind, Op};
+use crate::model::access::Access;
+use crate::unit::Unit;
+use alloc::vec;
+use alloc::vec::Vec;
+use cranelift_codegen::ir::Opcode;
+
+pub(super) fn access_of(unit: &Unit, op: &Op) -> Option<Access> {
+    (op.kind != Kind::Gone).then(|| Access::decode(&unit.func.dfg, op.inst))?
+}
+
+/// Whether Cranelift forgets all that it knows about memory at this op.
+pub(super) fn is_fence(unit: &Unit, op: &Op) -> bool {
+    let opcode = unit.func.dfg.insts[op.inst].opcode();
+    op.kind != Kind::Gone
+        && (opcode.is_call() || matches!(opcode, Opcode::SequencePoint | Opcode::Fence))
+}
+
+/// Runs `visit` over the ops with a flag that it may set or clear. A block starts with the flag
+/// set if any forward edge brings it, or `at_header` says so.
+pub(super) fn track(
+    unit: &Unit,
+    mut at_start: impl FnMut(Node, bool) -> bool,
+    mut visit: impl FnMut(&Op, bool) -> bool,
+) {
+    let mut leaving = vec![false; unit.cfg.len()];
+    for node in unit.cfg.nodes() {
+        let arriving = unit.cfg.predecessors(node).iter().any(|edge| leaving[edge.from()]);
+        let ops = unit.scan.ops[unit.scan.ops_in(node)].iter();
+        leaving[node] = ops.fold(at_start(node, arriving), |flag, op| visit(op, flag));
+    }
+}
+
+/// Cranelift pairs two accesses only if they have the same offset field and width.
+pub(super) fn shape(op: &Op) -> (i32, u32) {
+    (op.offset, op.size)
+}
+
+/// The shapes that at least two of the accesses picked by `is_wanted` have.
+pub(super) fn repeated_shapes(unit: &Unit, is_wanted: impl Fn(&Op) -> bool) -> Vec<(i32, u32)> {
+    let accesses = unit
+        .scan
+        .ops
+        .iter()
+        .filter(|op| op.value.is_some() && op.address.is_some() && is_wanted(op));
+    let mut shapes: Vec<_> = accesses.map(shape).collect();
+    shapes.sort_unstable();
+    shapes.chunk_by(|a, b| a == b).filter_map(|it| it.get(1).copied()).collect()
+}
