@@ -211,6 +211,11 @@ impl Body<'_, '_> {
                 return self.ins().stack_addr(types::I64, slot, by);
             }
             Base::Slot(slot) => self.ins().stack_addr(types::I64, slot, 0),
+            // Cranelift sees through this, and the library does not.
+            Base::Value(value) if value == self.buffer && self.dice.percent(8) => {
+                let inverse = self.ins().bnot(value);
+                self.ins().bnot(inverse)
+            }
             Base::Value(value) => value,
         };
         if by == 0 {

@@ -26,7 +26,8 @@ const SIMPLIFY: &[Step] =
 /// These come last, since wide accesses hide what is in them.
 pub(crate) const LOWER: &[Step] = &[Guard, Sroa, Merge, Expand, Dce, ReuseResults];
 
-/// These follow the workarounds for Cranelift, since they change no access and no order of two.
+/// These follow the workarounds for Cranelift, which go by what these leave alone: the order, the
+/// offset fields and the widths of accesses.
 pub(crate) const FINISH: &[Step] = &[Frame, ExtendLoads, Shape];
 
 #[derive(Clone, Copy, PartialEq, Eq)]

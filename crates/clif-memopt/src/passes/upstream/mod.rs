@@ -26,6 +26,7 @@ use crate::analysis::scan::Kind;
 use crate::rewrite::values::before;
 use crate::unit::Unit;
 use alloc::vec::Vec;
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::types::I8;
 use cranelift_codegen::ir::{Constant, Function, Inst, InstBuilder, Opcode, TrapCode};
 use merged_accesses::{find_untagged_after_tagged, find_volatile};
@@ -99,9 +100,12 @@ pub(crate) fn protect(unit: &mut Unit) {
     if census.stores > 1 && (unit.cfg.has_cycles || census.trapping_stores > 1) {
         find_repeated_stores(unit, &mut readers);
     }
+    let mut one = None;
     for inst in readers {
-        let at = &mut before(unit.func, inst);
-        let one = at.ins().iconst(I8, 1);
-        at.ins().trapz(one, TrapCode::HEAP_OUT_OF_BOUNDS);
+        let one = *one.get_or_insert_with(|| {
+            let entry = unit.cfg.block(0);
+            FuncCursor::new(unit.func).at_first_inst(entry).ins().iconst(I8, 1)
+        });
+        before(unit.func, inst).ins().trapz(one, TrapCode::HEAP_OUT_OF_BOUNDS);
     }
 }

@@ -4,6 +4,7 @@ use super::view::{access_of, is_fence, repeated_shapes, shape, track};
 use crate::Set;
 use crate::analysis::cfg::Node;
 use crate::analysis::scan::{Kind, Op};
+use crate::model::access::Access;
 use crate::unit::Unit;
 use alloc::vec;
 use alloc::vec::Vec;
@@ -11,37 +12,34 @@ use cranelift_codegen::ir::Inst;
 
 /// Finds the instructions after the stores that Cranelift may wrongly take to be overwritten. It
 /// pairs a store only with the next of its region, and any later load shields an untagged one.
-pub(super) fn find_repeated_stores(unit: &mut Unit, readers: &mut Vec<Inst>) {
-    let scan = &*unit.scan;
+pub(super) fn find_repeated_stores(unit: &Unit, readers: &mut Vec<Inst>) {
     let is_store = |op: &Op| op.is_writer() && op.value.is_some() && op.kind != Kind::Fill;
-    let is_at_risk = |&at: &usize| {
-        let op = &scan.ops[at];
-        let rest = &scan.ops[at + 1..scan.ops_in(op.node()).end];
-        let is_blind = |it: &Op| {
-            matches!(it.kind, Kind::Gone | Kind::Reset) || (it.is_writer() && it.region.is_some())
-        };
-        let is_seen = |it: &Op| it.kind == Kind::Trap || is_fence(unit, it);
-        match op.region.expand() {
-            None => !unit.cfg.cycle_span(op.node()).is_empty() && rest.iter().all(is_blind),
-            Some(_) => {
-                access_of(unit, op).is_some_and(|it| it.flags.trap_code().is_some())
-                    && !rest.iter().find(|it| it.kind != Kind::Gone).is_some_and(is_seen)
-            }
-        }
-    };
-    let stores = (0..scan.ops.len()).filter(|&at| is_store(&scan.ops[at]));
-    let suspects: Vec<usize> = stores.filter(is_at_risk).collect();
-    let Some(&first) = suspects.first() else { return };
-    unit.need_places();
-    let scan = &*unit.scan;
-    let (mut later, mut suspects) = (Set::default(), suspects.into_iter().rev().peekable());
-    for at in (first..scan.ops.len()).rev().filter(|&at| is_store(&scan.ops[at])) {
-        let (op, place) = (&scan.ops[at], &scan.places[at]);
-        let is_repeated = !later.insert((place.base, place.offset, op.size));
-        if suspects.next_if_eq(&at).is_some() && is_repeated {
+    let mut later = Set::default();
+    for (at, op) in unit.scan.ops.iter().enumerate().rev().filter(|it| is_store(it.1)) {
+        if !later.insert((shape(op), op.region)) && seems_unobserved(unit, at) {
             readers.extend(unit.func.layout.next_inst(op.inst));
         }
     }
+}
+
+/// Whether Cranelift may overlook all that needs the store at `at`.
+fn seems_unobserved(unit: &Unit, at: usize) -> bool {
+    let store = &unit.scan.ops[at];
+    let rest = unit.scan.ops[at + 1..unit.scan.ops_in(store.node()).end].iter();
+    let mut rest = rest.filter(|it| !matches!(it.kind, Kind::Gone | Kind::Reset));
+    if store.region.is_none() {
+        return !unit.cfg.cycle_span(store.node()).is_empty()
+            && rest.all(|it| it.is_writer() && it.region.is_some());
+    }
+    let observes = |op: &Op| match access_of(unit, op) {
+        Some(access) => !access.is_store && (op.region == store.region || can_trap(&access)),
+        None => op.kind == Kind::Trap || is_fence(unit, op),
+    };
+    access_of(unit, store).is_some_and(|it| can_trap(&it)) && !rest.next().is_some_and(observes)
+}
+
+fn can_trap(access: &Access) -> bool {
+    access.flags.trap_code().is_some()
 }
 
 /// The blocks at whose start Cranelift must be made to see a reader.
@@ -54,10 +52,8 @@ pub(super) fn find_endless_paths(unit: &Unit) -> Vec<Node> {
             pending.extend(cfg.predecessors(node).iter().map(|edge| edge.from()));
         }
     }
-    let traps = |op: &Op| {
-        op.kind == Kind::Trap
-            || access_of(unit, op).is_some_and(|it| it.flags.trap_code().is_some())
-    };
+    let traps =
+        |op: &Op| op.kind == Kind::Trap || access_of(unit, op).is_some_and(|it| can_trap(&it));
     let starts_with_trap = |node| {
         unit.scan.ops[unit.scan.ops_in(node)].first().is_some_and(|it| it.kind == Kind::Trap)
     };

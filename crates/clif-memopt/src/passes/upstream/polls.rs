@@ -1,70 +1,78 @@
 //! Finds the polls that Cranelift would take out of their loops.
 
-use super::view::is_fence;
+use super::view::{is_fence, shape};
 use crate::Map;
 use crate::analysis::cfg::Node;
-use crate::analysis::scan::{Kind, Op};
+use crate::analysis::scan::{Kind, Op, Scan};
 use crate::unit::Unit;
 use alloc::vec;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::Inst;
 
-/// For each header, whether its loop holds something after which Cranelift forgets all memory.
-fn find_forgetful_loops(unit: &mut Unit) -> Vec<bool> {
-    unit.need_loops();
-    let mut is_forgetful = vec![false; unit.cfg.len()];
-    for node in unit.cfg.nodes().rev() {
-        let Some(header) = unit.loops.innermost(node) else { continue };
-        let forgets = |op: &Op| match op.kind {
-            Kind::Store => op.region.is_none(),
-            Kind::Load => false,
-            _ => is_fence(unit, op),
-        };
-        is_forgetful[header] =
-            is_forgetful[header] || unit.scan.ops[unit.scan.ops_in(node)].iter().any(forgets);
-        if let Some(outer) = unit.loops.outer(node) {
-            is_forgetful[outer] |= is_forgetful[node];
+/// Whether Cranelift forgets all memory at this op.
+fn forgets(unit: &Unit, op: &Op) -> bool {
+    match op.kind {
+        Kind::Store => op.region.is_none(),
+        Kind::Load => false,
+        _ => is_fence(unit, op),
+    }
+}
+
+/// Notes that Cranelift forgets all memory somewhere in each loop around a node.
+fn note_forgetting(unit: &Unit, is_forgetful: &mut [bool], node: Node) {
+    for header in core::iter::successors(unit.loops.innermost(node), |&it| unit.loops.outer(it)) {
+        if core::mem::replace(&mut is_forgetful[header], true) {
+            return;
         }
     }
-    is_forgetful
 }
 
 /// Cranelift reuses an access from before a loop unless the loop's header is reached from a store.
 pub(super) fn find_polls(unit: &mut Unit, fences: &mut Vec<Inst>) {
-    let is_forgetful = find_forgetful_loops(unit);
-    let is_exposed = |unit: &Unit, op: &Op| {
-        op.kind == Kind::Load
-            && !unit.cfg.cycle_span(op.node()).is_empty()
-            && (!unit.config.facts.is_never_polled || unit.is_probe(op))
-            && !(unit.dominators.is_reducible
-                && unit.loops.innermost(op.node()).is_none_or(|it| is_forgetful[it]))
-    };
-    if !unit.scan.ops.iter().any(|op| is_exposed(unit, op)) {
-        return;
-    }
-    unit.need_places();
-    let scan = &*unit.scan;
-    let key = |at: usize| (scan.places[at].base, scan.places[at].offset, scan.ops[at].size);
-    let suspects = (0..scan.ops.len()).filter(|&at| {
-        is_exposed(unit, &scan.ops[at])
-            && scan.birth(&scan.places[at]) < scan.ops[at].node()
-            && !scan.is_private(&scan.places[at])
-    });
-    let suspects: Vec<usize> = suspects.collect();
-    let mut earliest: Map<_, Node> = suspects.iter().map(|&at| (key(at), Node::MAX)).collect();
-    for (at, op) in scan.ops[..suspects.last().map_or(0, |&it| it)].iter().enumerate() {
-        if let (Some(_), Some(node)) = (op.value.expand(), earliest.get_mut(&key(at))) {
-            *node = op.node().min(*node);
+    unit.need_loops();
+    let mut is_forgetful = vec![false; unit.cfg.len()];
+    for node in unit.cfg.nodes().filter(|&it| unit.loops.depth(it) > 0) {
+        if unit.scan.ops[unit.scan.ops_in(node)].iter().any(|op| forgets(unit, op)) {
+            note_forgetting(unit, &mut is_forgetful, node);
         }
     }
-    let suspects: Vec<(usize, Node)> =
-        suspects.iter().map(|&at| (at, earliest[&key(at)])).collect();
-    for (at, earliest) in suspects {
-        let op = unit.scan.ops[at];
-        let is_poll = match unit.loops.innermost(op.node()) {
-            Some(header) => earliest < header && unit.is_poll(at, 1),
-            None => earliest < op.node(),
-        };
-        fences.extend(is_poll.then_some(op.inst));
+    let mut first_of_shape = Map::default();
+    for node in unit.cfg.nodes() {
+        let mut is_safe = unit.cfg.cycle_span(node).is_empty();
+        for at in unit.scan.ops_in(node) {
+            let op = unit.scan.ops[at];
+            is_safe = is_safe || forgets(unit, &op);
+            if op.value.is_none() || op.address.is_none() {
+                continue;
+            }
+            let earliest = *first_of_shape.entry(shape(&op)).or_insert(node);
+            if !is_safe && op.kind == Kind::Load && may_be_lost(unit, &is_forgetful, at, earliest) {
+                fences.push(op.inst);
+                note_forgetting(unit, &mut is_forgetful, node);
+                is_safe = true;
+            }
+        }
     }
+}
+
+/// Whether the load at `at` is a poll that an access in the node `earliest` may stand in for.
+fn may_be_lost(unit: &mut Unit, is_forgetful: &[bool], at: usize, earliest: Node) -> bool {
+    let load = &unit.scan.ops[at];
+    let is_private = |it| unit.scan.objects[Scan::slot_object(it)].is_private();
+    if (unit.config.facts.is_never_polled && !unit.is_probe(load))
+        || unit.scan.slot_of(load).is_some_and(is_private)
+    {
+        return false;
+    }
+    let Some(header) = unit.loops.innermost(load.node()) else {
+        return !unit.dominators.is_reducible && earliest < load.node();
+    };
+    if earliest >= header || (is_forgetful[header] && unit.dominators.is_reducible) {
+        return false;
+    }
+    // Inside a forgetful loop, it matters only whether the innermost one waits.
+    let is_confined = unit.loops.outer(header).is_some_and(|it| is_forgetful[it]);
+    let depth = if is_confined { unit.loops.depth(header) } else { 1 };
+    unit.need_places();
+    unit.is_poll(at, depth)
 }

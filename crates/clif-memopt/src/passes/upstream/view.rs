@@ -34,7 +34,8 @@ pub(super) fn track(
     }
 }
 
-/// Cranelift pairs two accesses only if they have the same offset field and width.
+/// Cranelift pairs two accesses only if they have the same offset field and width. Their addresses
+/// rule nothing out, since it simplifies far more than we do.
 pub(super) fn shape(op: &Op) -> (i32, u32) {
     (op.offset, op.size)
 }
