@@ -3,7 +3,7 @@
 //! Such a fault changes nothing that a program can see, so no test that runs code could find it.
 //! The audit runs whenever Cranelift's verifier does.
 
-use crate::ir::{Access, Address, Guard, Heap, Heaps, NULL_PAGE};
+use crate::ir::{Access, Address, Guard, Heap, Heaps, NULL_PAGE, is_narrow};
 use cranelift_codegen::ir::{AliasRegion, DataFlowGraph, Function, Inst, Opcode, Value};
 use cranelift_codegen::verifier::VerifierErrors;
 use cranelift_codegen::{CodegenError, CodegenResult};
@@ -106,7 +106,7 @@ fn unguarded(dfg: &DataFlowGraph, heaps: &Heaps<'_>, heap: &Heap, access: &Acces
     }
     let address = Address::of(dfg, access.pointer).ok_or("needs a guard and has none")?;
     let reach = match address.index {
-        Some(index) if dfg.value_type(index).bits() <= 32 => heap.headroom,
+        Some(index) if is_narrow(dfg, index) => heap.headroom,
         Some(_) => 0,
         None => heap.reserved,
     };

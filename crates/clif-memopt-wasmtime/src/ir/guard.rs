@@ -1,7 +1,7 @@
 //! Spectre guards, and the bounds checks that decide them.
 
 use super::access::Address;
-use super::value::{Term, constant, definition, operands};
+use super::value::{Term, constant, definition, is_narrow, operands};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{DataFlowGraph, Opcode, Value};
 
@@ -85,12 +85,8 @@ fn distance(dfg: &DataFlowGraph, index: Option<Value>, end: Value) -> Option<i12
     if let Some(distance) = exact(end) {
         return Some(distance.into());
     }
-    let is_narrow = |value| match Term::of(dfg, value) {
-        Term::Constant(constant) => constant <= u32::MAX.into(),
-        Term::Variable(variable) => dfg.value_type(variable).bits() <= 32,
-    };
     let narrow_sum =
-        operands(dfg, end, Opcode::Iadd).filter(|sum| sum.iter().all(|&it| is_narrow(it)));
+        operands(dfg, end, Opcode::Iadd).filter(|sum| sum.iter().all(|&it| is_narrow(dfg, it)));
     let [start, length] = narrow_sum.or_else(|| operands(dfg, end, Opcode::UaddOverflowTrap))?;
     Some(i128::from(exact(start)?) + i128::from(constant(dfg, length)?))
 }

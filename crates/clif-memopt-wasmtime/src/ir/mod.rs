@@ -11,5 +11,5 @@ pub(crate) use access::{Access, Address, Builtin};
 pub(crate) use eras::Era;
 pub(crate) use guard::{Check, Guard, MAX_FAULT_ADDRESS, NULL_PAGE};
 pub(crate) use heaps::{Heap, Heaps};
-pub(crate) use value::constant;
+pub(crate) use value::{constant, is_narrow};
 pub(crate) use walk::{Extents, Position, Scoped, Walk};

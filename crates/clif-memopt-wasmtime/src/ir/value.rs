@@ -94,6 +94,19 @@ pub(crate) fn constant(dfg: &DataFlowGraph, value: Value) -> Option<u64> {
     }
 }
 
+/// Whether `value` is surely below 2^32.
+pub(crate) fn is_narrow(dfg: &DataFlowGraph, value: Value) -> bool {
+    match Term::of(dfg, value) {
+        Term::Constant(constant) => constant <= u32::MAX.into(),
+        Term::Variable(variable) => {
+            // The library moves the extension of a loaded index into its load.
+            let opcode = definition(dfg, variable).map(InstructionData::opcode);
+            dfg.value_type(variable).bits() <= 32
+                || matches!(opcode, Some(Opcode::Uload8 | Opcode::Uload16 | Opcode::Uload32))
+        }
+    }
+}
+
 /// Splits `left + right`. `left` may be an alias.
 pub(crate) fn sum(dfg: &DataFlowGraph, value: Value) -> Option<(Value, Term)> {
     match *definition(dfg, value)? {

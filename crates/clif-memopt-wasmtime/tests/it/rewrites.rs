@@ -2,6 +2,7 @@
 
 use crate::support::{Guest, compare, explicit_checks, optimizing};
 use clif_memopt_wasmtime::Totals;
+use clif_memopt_wasmtime::clif_memopt::Rule;
 use wasmtime::Config;
 
 const MEMORY: &str = r#"(memory (export "m") 1) (data (i32.const 256) "a small piece of text")"#;
@@ -179,4 +180,17 @@ fn checks_are_shared_in_every_shape() {
         compare(&Config::new(), &module(r#"(memory (export "m") i64 1)"#, &wide)).shared_checks,
         2
     );
+}
+
+#[test]
+fn an_index_that_its_load_extends_passes_the_audit() {
+    let extended = |config: &Config, body: &str| {
+        compare(config, &module(MEMORY, body)).stats.count(Rule::ExtendInLoad)
+    };
+    for index in ["(global.get $g)", "(i32.load8_u P)", "(i32.load16_u P)"] {
+        assert!(extended(&Config::new(), &store(4, index)) > 0, "{index}");
+    }
+    // The check of a fill adds its length to the index.
+    let fill = "(memory.fill (i32.load8_u P) Q (i32.const 5))";
+    assert!(extended(&explicit_checks(), fill) > 0);
 }
