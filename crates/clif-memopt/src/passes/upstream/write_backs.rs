@@ -27,6 +27,12 @@ fn may_be_load(unit: &Unit, at: usize) -> bool {
                 let edges = unit.cfg.node(block).map_or(&[][..], |it| unit.cfg.predecessors(it));
                 pending.extend(edges.iter().take(4).filter_map(|it| it.arg(dfg, index)));
             }
+            // We do not follow the value of a volatile load, but Cranelift does.
+            (None, ValueDef::Result(inst, _)) if dfg.insts[inst].opcode().can_load() => {
+                if dfg.insts[inst].load_store_offset() == Some(store.offset) {
+                    return true;
+                }
+            }
             (None, ValueDef::Result(inst, _)) if !dfg.insts[inst].opcode().is_call() => {
                 pending.extend_from_slice(dfg.inst_args(inst));
             }
@@ -57,11 +63,12 @@ pub(super) fn find_write_backs(unit: &mut Unit, fences: &mut Vec<Inst>) {
     unit.need_dominators();
     for at in 0..unit.scan.ops.len() {
         let op = unit.scan.ops[at];
-        // We do not follow big-endian bytes, so any such store may be one.
         let is_suspect = op.trap.is_some()
             && match op.kind {
                 Kind::Store => may_be_load(unit, at),
-                kind => kind == Kind::Write && !op.is_volatile,
+                Kind::Write if op.is_volatile => op.value.is_some() && may_be_load(unit, at),
+                // We do not follow big-endian bytes, so any such store may be one.
+                kind => kind == Kind::Write,
             };
         if is_suspect && unit.may_leave(at) {
             fences.push(op.inst);
