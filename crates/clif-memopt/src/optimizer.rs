@@ -215,8 +215,11 @@ fn transform(
         explain::run(unit);
     }
     // With no fuel at all, the function is to stay as it was.
-    if upstream::is_at_risk(unit) && unit.config.fuel != Some(0) {
-        upstream::protect(unit);
+    if unit.config.fuel != Some(0) {
+        upstream::clean_atomic_operands(unit);
+        if upstream::is_at_risk(unit) {
+            upstream::protect(unit);
+        }
     }
     pipeline.run(unit, FINISH)?;
     Ok(defined)

@@ -214,21 +214,27 @@ pub(super) fn scatter_bytes(body: &mut Body) {
 }
 
 pub(super) fn atomic(body: &mut Body) {
-    let ty = body.dice.pick(&[I8, I32, I64]);
+    let ty = body.dice.pick(&[I8, I16, I32, I64]);
     let found = body.find(ty.bytes(), |area| area.align >= ty.bytes());
     let Some(field) = found.filter(|field| field.is_aligned(ty.bytes())) else {
         body.ins().fence();
         return;
     };
-    let (pointer, operand) = (body.pointer(field), body.value(ty));
+    // Stock aarch64 code compares the upper bits of some narrow operands, which a load clears.
+    let (local, value) = (body.new_slot(ty.bytes()), body.value(ty));
+    body.store(local, value);
+    let (pointer, operand) = (body.pointer(field), body.load(local, ty));
     let flags = MemFlagsData::new().with_alias_region(field.region);
     let operation = body.dice.pick(AtomicRmwOp::all());
     let old = match body.dice.below(4) {
         0 => body.ins().atomic_load(ty, flags, pointer),
         1 => body.ins().atomic_rmw(ty, flags, operation, pointer, operand),
         2 => {
-            let expected = body.constant(ty);
-            body.ins().atomic_cas(flags, pointer, expected, operand)
+            if body.dice.percent(50) {
+                body.store(field, value);
+            }
+            let replacement = body.constant(ty);
+            body.ins().atomic_cas(flags, pointer, operand, replacement)
         }
         _ => {
             body.ins().atomic_store(flags, operand, pointer);

@@ -1,7 +1,7 @@
 //! What is cheap on each target.
 
 use cranelift_codegen::isa::{CallConv, TargetIsa};
-use cranelift_codegen::settings::OptLevel;
+use cranelift_codegen::settings::{OptLevel, Value};
 use target_lexicon::{Architecture, Endianness, PointerWidth};
 
 /// A 64-bit little-endian target with 16-byte vectors and cheap unaligned accesses.
@@ -18,6 +18,8 @@ pub(crate) struct Target {
     pub(crate) registers: [u32; 2],
     /// How many of those a call preserves.
     pub(crate) preserved_registers: [u32; 2],
+    /// Whether atomic updates are aarch64's loops, for want of LSE.
+    pub(crate) has_atomic_loops: bool,
     /// Whether work may be moved out of loops.
     pub(crate) licm: bool,
     /// Whether Cranelift will run its own optimizer afterwards.
@@ -34,6 +36,7 @@ impl Target {
         };
         let is_usual = triple.endianness() == Ok(Endianness::Little)
             && triple.pointer_width() == Ok(PointerWidth::U64);
+        let is_lse = |flag: &Value| flag.name == "has_lse" && flag.as_bool() == Some(true);
         is_usual.then(|| Self {
             is_x64,
             convention: CallConv::for_libcall(isa.flags(), isa.default_call_conv()),
@@ -42,6 +45,7 @@ impl Target {
             inline_fill_bytes: 256,
             registers: if is_x64 { [14, 16] } else { [26, 32] },
             preserved_registers: if is_x64 { [5, 0] } else { [10, 8] },
+            has_atomic_loops: !is_x64 && !isa.isa_flags().iter().any(is_lse),
             licm: isa.flags().enable_licm(),
             egraph: isa.flags().opt_level() != OptLevel::None,
         })

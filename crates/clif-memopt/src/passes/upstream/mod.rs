@@ -12,11 +12,14 @@
 //! | A trapping store of what was just loaded there | Deletes it, though the page may be read-only | A `sequence_point` |
 //! | A poll, a volatile access or an atomic store after another access to its address | Merges the two | A `sequence_point` |
 //!
+//! `narrow_atomics.rs` works around a fault of the aarch64 back end.
+//!
 //! # Soundness
 //!
 //! Neither instruction has any effect when it runs.
 
 mod merged_accesses;
+mod narrow_atomics;
 mod overwritten_stores;
 mod polls;
 mod view;
@@ -33,6 +36,8 @@ use merged_accesses::{find_untagged_after_tagged, find_volatile};
 use overwritten_stores::{find_endless_paths, find_repeated_stores};
 use polls::find_polls;
 use write_backs::find_write_backs;
+
+pub(crate) use narrow_atomics::clean_atomic_operands;
 
 /// The constant pool numbers a new entry by its length, and panics if that number is taken, as it
 /// may be when text leaves gaps.
