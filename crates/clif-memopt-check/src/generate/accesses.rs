@@ -221,20 +221,22 @@ pub(super) fn atomic(body: &mut Body) {
         return;
     };
     // Stock aarch64 code compares the upper bits of some narrow operands, which a load clears.
-    let (local, value) = (body.new_slot(ty.bytes()), body.value(ty));
-    body.store(local, value);
-    let (pointer, operand) = (body.pointer(field), body.load(local, ty));
+    let (local, word) = (body.new_slot(8), body.value(I64));
+    body.store(local, word);
+    let (pointer, operand) = (body.pointer(field), body.load(local.part(0, ty.bytes()), ty));
     let flags = MemFlagsData::new().with_alias_region(field.region);
     let operation = body.dice.pick(AtomicRmwOp::all());
     let old = match body.dice.below(4) {
         0 => body.ins().atomic_load(ty, flags, pointer),
         1 => body.ins().atomic_rmw(ty, flags, operation, pointer, operand),
         2 => {
-            if body.dice.percent(50) {
-                body.store(field, value);
-            }
+            // Always a store, since targets differ on a comparison that fails on a read-only page.
+            let held = if body.dice.percent(75) { operand } else { body.constant(ty) };
+            body.store(field, held);
             let replacement = body.constant(ty);
-            body.ins().atomic_cas(flags, pointer, operand, replacement)
+            let old = body.ins().atomic_cas(flags, pointer, operand, replacement);
+            body.observe(field, ty);
+            old
         }
         _ => {
             body.ins().atomic_store(flags, operand, pointer);
