@@ -4,6 +4,7 @@ use crate::sandbox::{EXAMPLE, IDENTITY, Sandbox, many_functions};
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_codegen::{Context, isa};
 use object::{Architecture, Object, ObjectSection, ObjectSymbol};
+use std::process::Command;
 
 fn compile(input: &str, options: &str) -> Vec<u8> {
     let sandbox = Sandbox::with(input);
@@ -14,8 +15,6 @@ fn compile(input: &str, options: &str) -> Vec<u8> {
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 #[test]
 fn links_with_c() {
-    use std::process::Command;
-
     let report = "
         function u0:7(i64) system_v {
             gv0 = symbol %one
@@ -44,6 +43,32 @@ fn links_with_c() {
     sandbox.run(Command::new("cc").args(["-fPIE", "-pie", "main.c", "out.o"]), "").exits(0);
     let outcome = sandbox.run(&mut Command::new(sandbox.path("a.out")), "").exits(0);
     assert_eq!(outcome.stdout, "14:43,5");
+}
+
+#[test]
+#[ignore = "needs aarch64-linux-gnu-gcc and qemu-aarch64"]
+fn aarch64_atomics_compare_only_the_loaded_bits() {
+    let update = "
+        function %update(i64, i64, i32) system_v {
+            ss0 = explicit_slot 8, align = 8
+        block0(v0: i64, v1: i64, v2: i32):
+            v3 = stack_addr.i64 ss0
+            store v1, v3
+            v4 = load.i32 v3
+            v5 = atomic_cas v0, v4, v2
+            v6 = load.i8 v3
+            v7 = atomic_rmw.i8 umin v0, v6
+            return
+        }";
+    let main = r#"
+        #include <stdio.h>
+        void update(int *, long, int);
+        int main(void) { int cell = 0x105; update(&cell, 0x100000105, 0x209); printf("%x", cell); }"#;
+    let sandbox = Sandbox::with(update).and("main.c", main);
+    sandbox.memopt("compile in.clif -o out.o --target aarch64").exits(0);
+    let mut link = Command::new("aarch64-linux-gnu-gcc");
+    sandbox.run(link.args(["-static", "main.c", "out.o"]), "").exits(0);
+    assert_eq!(sandbox.run(Command::new("qemu-aarch64").arg("a.out"), "").exits(0).stdout, "205");
 }
 
 #[test]
