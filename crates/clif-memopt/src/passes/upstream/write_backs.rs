@@ -28,10 +28,10 @@ fn may_be_load(unit: &Unit, at: usize) -> bool {
                 pending.extend(edges.iter().take(4).filter_map(|it| it.arg(dfg, index)));
             }
             // We do not follow the value of a volatile load, but Cranelift does.
-            (None, ValueDef::Result(inst, _)) if dfg.insts[inst].opcode().can_load() => {
-                if dfg.insts[inst].load_store_offset() == Some(store.offset) {
-                    return true;
-                }
+            (None, ValueDef::Result(inst, _))
+                if dfg.insts[inst].load_store_offset() == Some(store.offset) =>
+            {
+                return true;
             }
             (None, ValueDef::Result(inst, _)) if !dfg.insts[inst].opcode().is_call() => {
                 pending.extend_from_slice(dfg.inst_args(inst));
