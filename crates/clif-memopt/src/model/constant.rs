@@ -31,9 +31,7 @@ pub(crate) fn definition(dfg: &DataFlowGraph, value: Value) -> Option<&Instructi
 #[inline]
 pub(crate) fn constant(dfg: &DataFlowGraph, value: Value) -> Option<u64> {
     match *definition(dfg, value)? {
-        InstructionData::UnaryImm { imm, .. } => {
-            Some(imm.bits() as u64 & mask(dfg.value_type(value)))
-        }
+        InstructionData::UnaryImm { .. } => literal(dfg, value),
         InstructionData::Load { .. } | InstructionData::Call { .. } => None,
         _ => constant_given(dfg, value, &[]),
     }

@@ -1,5 +1,6 @@
 //! Checks facts against a function's signature.
 
+use super::value::is_small_int;
 use crate::facts::{Extent, FunctionFacts, Role, SymbolRef};
 use alloc::format;
 use alloc::string::String;
@@ -14,7 +15,7 @@ pub(crate) fn misfit(symbol: SymbolRef, signature: &Signature, cause: &str) -> S
 pub(crate) fn check_fit(facts: &FunctionFacts, signature: &Signature) -> Result<(), &'static str> {
     let require = |holds: bool, cause| if holds { Ok(()) } else { Err(cause) };
     let param = |index: usize| signature.params.get(index).map(|it| it.value_type);
-    let is_length = |index| param(index).is_some_and(|ty| ty.is_int() && ty.bits() <= 64);
+    let is_length = |index| param(index).is_some_and(is_small_int);
     let result = signature.returns.first().map(|it| it.value_type);
     for (&index, described) in &facts.params {
         require(index < signature.params.len(), "they describe a parameter that it lacks")?;

@@ -5,6 +5,7 @@ use super::wide::Wide;
 use crate::analysis::cfg::Node;
 use crate::analysis::scan::Kind;
 use crate::model::constant::definition;
+use crate::model::value::is_small_int;
 use crate::rewrite::assemble::resize;
 use crate::rewrite::values::{before, replace};
 use crate::rule::Rule;
@@ -55,7 +56,7 @@ fn is_ingredient(unit: &Unit, value: Value) -> bool {
 
 fn combine(unit: &mut Unit, root: Inst) -> Option<()> {
     let result = unit.func.dfg.first_result(root);
-    let ty = Some(unit.func.dfg.value_type(result)).filter(|it| it.is_int() && it.bits() <= 64)?;
+    let ty = Some(unit.func.dfg.value_type(result)).filter(|&it| is_small_int(it))?;
     super::stores::is_tree(unit, unit.func.dfg.inst_args(root)).then_some(())?;
     let word = trace(&unit.func.dfg, result);
     let low = word.iter().position(|&it| it != Byte::ZERO)?;

@@ -1,11 +1,11 @@
 //! Finds the accesses that Cranelift would wrongly take for repeats of earlier ones.
 
 use super::view::{access_of, is_fence, repeated_shapes, shape, track};
-use crate::analysis::scan::Op;
+use crate::analysis::scan::{Kind, Op};
 use crate::remark::Obstacle;
 use crate::unit::Unit;
 use alloc::vec::Vec;
-use cranelift_codegen::ir::Inst;
+use cranelift_codegen::ir::{Inst, Opcode};
 
 pub(super) fn find_untagged_after_tagged(unit: &Unit, fences: &mut Vec<Inst>) {
     let repeated = repeated_shapes(unit, |_| true);
@@ -43,4 +43,11 @@ pub(super) fn find_volatile(unit: &Unit, fences: &mut Vec<Inst>) {
         .iter()
         .filter(|op| op.is_volatile && access_of(unit, op).is_some() && !is_pinned(op));
     fences.extend(ops.filter(|op| repeated.binary_search(&shape(op)).is_ok()).map(|op| op.inst));
+}
+
+/// Any atomic store but the first may repeat an earlier one.
+pub(super) fn find_atomic_stores(unit: &Unit, fences: &mut Vec<Inst>) {
+    let barriers = unit.scan.ops.iter().filter(|op| op.kind == Kind::Opaque).map(|op| op.inst);
+    let stores = barriers.filter(|&it| unit.func.dfg.insts[it].opcode() == Opcode::AtomicStore);
+    fences.extend(stores.skip(1));
 }

@@ -25,14 +25,13 @@ mod polls;
 mod view;
 mod write_backs;
 
-use crate::analysis::scan::Kind;
 use crate::rewrite::values::before;
 use crate::unit::Unit;
 use alloc::vec::Vec;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::types::I8;
-use cranelift_codegen::ir::{Constant, Function, Inst, InstBuilder, Opcode, TrapCode};
-use merged_accesses::{find_untagged_after_tagged, find_volatile};
+use cranelift_codegen::ir::{Constant, Function, InstBuilder, Opcode, TrapCode};
+use merged_accesses::{find_atomic_stores, find_untagged_after_tagged, find_volatile};
 use overwritten_stores::{find_endless_paths, find_repeated_stores};
 use polls::find_polls;
 use write_backs::find_write_backs;
@@ -82,11 +81,7 @@ pub(crate) fn protect(unit: &mut Unit) {
         find_polls(unit, &mut fences);
     }
     if census.barriers > 1 {
-        let barriers = unit.scan.ops.iter().filter(|op| op.kind == Kind::Opaque).map(|op| op.inst);
-        let stores: Vec<Inst> = barriers
-            .filter(|&it| unit.func.dfg.insts[it].opcode() == Opcode::AtomicStore)
-            .collect();
-        fences.extend(stores.iter().skip(1));
+        find_atomic_stores(unit, &mut fences);
     }
     fences.sort_unstable();
     fences.dedup();
