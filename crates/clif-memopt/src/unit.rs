@@ -6,7 +6,7 @@ use crate::analysis::cfg::Cfg;
 use crate::analysis::dominators::{Dominators, Frontiers};
 use crate::analysis::loops::Loops;
 use crate::analysis::polls::Polls;
-use crate::analysis::scan::{Kind, Op, Scan, Surroundings};
+use crate::analysis::scan::{Kind, Scan, Surroundings};
 use crate::config::{Config, Level};
 use crate::facts::Role;
 use crate::gate::Gate;
@@ -199,14 +199,9 @@ impl<'a> Unit<'a> {
         self.polls.may_be_carried(load.value(), depth)
     }
 
-    /// Whether a load is there only to trap.
-    pub(crate) fn is_probe(&self, load: &Op) -> bool {
-        load.trap.is_some() && self.scan.uses(load.value()) == 0
-    }
-
     /// Whether a loop that lies `depth` deep may be waiting on the load at `at`.
     pub(crate) fn is_poll(&mut self, at: usize, depth: u32) -> bool {
-        self.is_probe(&self.scan.ops[at]) || !self.may_carry(at, depth)
+        self.scan.is_probe(&self.scan.ops[at]) || !self.may_carry(at, depth)
     }
 
     /// Whether the op at `at` may trap, unwind or never finish. Needs places and dominators.

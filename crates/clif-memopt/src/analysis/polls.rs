@@ -93,7 +93,7 @@ impl Polls {
             let op = &scan.ops[at];
             match op.kind {
                 Kind::Trap => decide_by(func.dfg.inst_args(op.inst)),
-                Kind::Load if op.trap.is_some() && scan.uses(op.value()) == 0 => {
+                Kind::Load if scan.is_probe(op) => {
                     decide_by(&[op.address()]);
                 }
                 Kind::Store => self.stored.push((word_of(scan, at), Some(op.value()))),

@@ -236,6 +236,11 @@ impl Scan {
         (self.ops[at].kind == Kind::Load).then_some(at)
     }
 
+    /// Whether a load is there only to trap.
+    pub(crate) fn is_probe(&self, load: &Op) -> bool {
+        load.trap.is_some() && self.uses(load.value()) == 0
+    }
+
     pub(crate) fn has_unused_load(&self) -> bool {
         self.ops.iter().any(|op| op.kind == Kind::Load && self.uses(op.value()) == 0)
     }

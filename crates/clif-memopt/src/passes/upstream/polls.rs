@@ -59,7 +59,7 @@ pub(super) fn find_polls(unit: &mut Unit, fences: &mut Vec<Inst>) {
 fn may_be_lost(unit: &mut Unit, is_forgetful: &[bool], at: usize, earliest: Node) -> bool {
     let load = &unit.scan.ops[at];
     let is_private = |it| unit.scan.objects[Scan::slot_object(it)].is_private();
-    if (unit.config.facts.is_never_polled && !unit.is_probe(load))
+    if (unit.config.facts.is_never_polled && !unit.scan.is_probe(load))
         || unit.scan.slot_of(load).is_some_and(is_private)
     {
         return false;
