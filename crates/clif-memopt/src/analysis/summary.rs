@@ -4,6 +4,7 @@ use super::accessible::byte_mask;
 use super::cfg::Cfg;
 use super::scan::{Kind, Object, ObjectData, ObjectKind, Op, Scan, UNKNOWN_SIZE, foreign_region};
 use crate::facts::{Access, Extent, FunctionFacts, Memory};
+use crate::model::release;
 use alloc::vec;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::Function;
@@ -20,9 +21,9 @@ pub(crate) fn summarize(
     }
     let mut summary = FunctionFacts::pure();
     // The prologue loads the limit and may trap. No loop is assumed to end.
-    summary.may_trap = func.stack_limit.is_some();
+    summary.may_trap = release::has_stack_limit(func);
     summary.may_diverge = cfg.has_cycles;
-    if func.stack_limit.is_some() {
+    if release::has_stack_limit(func) {
         summary.reads = Memory::Anything;
     }
     let returned = returned_objects(scan);

@@ -1,5 +1,6 @@
 //! Plain loads and stores, and their flags.
 
+use super::release;
 use super::value::{bytes_in, resolve};
 use cranelift_codegen::cursor::FuncCursor;
 use cranelift_codegen::ir::types::{I8, I8X8, I16, I16X4, I32, I32X2};
@@ -193,7 +194,7 @@ impl Flags {
 
     /// Drops the promises that held for the length of one call.
     pub(crate) fn outside_its_call(self) -> Self {
-        if self.is_aligned() { Self(self.plain().0.with_aligned()) } else { self.plain() }
+        if self.is_aligned() { Self(release::with_aligned(self.plain().0)) } else { self.plain() }
     }
 
     pub(crate) fn load(self, at: &mut FuncCursor, ty: Type, address: Value, offset: i32) -> Value {

@@ -9,5 +9,6 @@ pub(crate) mod constant;
 pub(crate) mod effect;
 pub(crate) mod fit;
 pub(crate) mod program;
+pub(crate) mod release;
 pub(crate) mod target;
 pub(crate) mod value;

@@ -1,5 +1,6 @@
 //! What is cheap on each target.
 
+use super::release;
 use cranelift_codegen::isa::{CallConv, TargetIsa};
 use cranelift_codegen::settings::{OptLevel, Value};
 use target_lexicon::{Architecture, Endianness, PointerWidth};
@@ -46,7 +47,7 @@ impl Target {
             registers: if is_x64 { [14, 16] } else { [26, 32] },
             preserved_registers: if is_x64 { [5, 0] } else { [10, 8] },
             has_atomic_loops: !is_x64 && !isa.isa_flags().iter().any(is_lse),
-            licm: isa.flags().enable_licm(),
+            licm: release::allows_licm(isa.flags()),
             egraph: isa.flags().opt_level() != OptLevel::None,
         })
     }

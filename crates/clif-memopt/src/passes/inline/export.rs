@@ -7,11 +7,12 @@ use crate::facts::Inline;
 use crate::model::call::{Call, CallTarget};
 use crate::model::constant::{Assumption, constant_given};
 use crate::model::program::{Body, Savings};
+use crate::model::release;
 use crate::rewrite::splice::Splice;
 use crate::unit::Unit;
 use alloc::vec;
 use alloc::vec::Vec;
-use cranelift_codegen::ir::{Function, GlobalValueData, InstructionData, SourceLoc};
+use cranelift_codegen::ir::{Function, InstructionData, SourceLoc};
 use cranelift_codegen::isa::CallConv;
 
 /// The largest body that the embedder can force.
@@ -49,8 +50,9 @@ pub(crate) fn body(unit: &mut Unit, scratch: &mut Scratch) -> Option<Body> {
     let (keeps_regions, srcloc) = (unit.config.module_wide_regions, SourceLoc::default());
     Splice { from: func, into: &mut copy, map: &mut scratch.counterparts, keeps_regions, srcloc }
         .copy(blocks, entry, &params);
-    copy.stack_limit =
-        func.stack_limit.map(|_| copy.create_global_value(GlobalValueData::VMContext));
+    if release::has_stack_limit(func) {
+        release::mark_stack_limit(&mut copy);
+    }
     Some(Body {
         func: copy,
         cost,

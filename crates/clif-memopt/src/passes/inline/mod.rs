@@ -18,6 +18,7 @@ use crate::analysis::scan::Kind;
 use crate::model::access::Flags;
 use crate::model::call::Call;
 use crate::model::program::Body;
+use crate::model::release;
 use crate::rewrite::splice::Counterparts;
 use crate::rule::Rule;
 use crate::unit::Unit;
@@ -157,7 +158,7 @@ fn is_legal(unit: &Unit, inst: Inst, call: &Call, body: &Body) -> bool {
         && can_locate(unit.func, &body.func)
         // Without its region, nothing would say that an access is volatile.
         && (keeps_regions || !unit.around.has_volatile_region(unit.func))
-        && (body.func.stack_limit.is_none() || unit.func.stack_limit.is_some())
+        && (!release::has_stack_limit(&body.func) || release::has_stack_limit(unit.func))
         && (!opcode.is_branch() || handlers_fit())
 }
 

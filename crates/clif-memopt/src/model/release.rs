@@ -1,0 +1,39 @@
+//! All that differs between Cranelift's releases. No other module names one.
+
+use cranelift_codegen::ir::{Function, GlobalValueData, MemFlagsData};
+use cranelift_codegen::settings;
+
+pub(crate) fn with_aligned(flags: MemFlagsData) -> MemFlagsData {
+    cfg_select! {
+        cranelift_since = "0.138" => flags.with_aligned(true),
+        _ => flags.with_aligned(),
+    }
+}
+
+/// Whether the settings let work move out of loops. One release has no such setting.
+pub(crate) fn allows_licm(flags: &settings::Flags) -> bool {
+    cfg_select! {
+        all(cranelift_since = "0.136", not(cranelift_since = "0.137")) => {
+            let _ = flags;
+            true
+        }
+        _ => flags.enable_licm(),
+    }
+}
+
+/// Whether the prologue checks the stack pointer against a limit.
+pub(crate) fn has_stack_limit(func: &Function) -> bool {
+    cfg_select! {
+        cranelift_since = "0.139" => func.stack_limit.limit().is_some(),
+        _ => func.stack_limit.is_some(),
+    }
+}
+
+/// Makes `has_stack_limit` true of a body that will never be compiled by itself.
+pub(crate) fn mark_stack_limit(body: &mut Function) {
+    let limit = body.create_global_value(GlobalValueData::VMContext);
+    body.stack_limit = cfg_select! {
+        cranelift_since = "0.139" => cranelift_codegen::ir::StackLimit::Trap { limit },
+        _ => Some(limit),
+    };
+}
