@@ -1,12 +1,7 @@
 //! Runs [`clif_memopt`] inside Wasmtime.
 //!
-//! Wasmtime has no hook for a pass, so the root `Cargo.toml` of your workspace must swap in one
-//! that does:
-//!
-//! ```toml
-//! [patch.crates-io]
-//! wasmtime-internal-cranelift = { path = "clif-memopt/crates/wasmtime-hook" }
-//! ```
+//! Wasmtime has no hook for a pass, so run `memopt-patch` in your workspace to add one, and again
+//! whenever you update Wasmtime.
 //!
 //! Then one call turns the optimizer on, for the engines made from that `Config`:
 //!

@@ -1,6 +1,6 @@
 //! Wasmtime's own `wasmtime-internal-cranelift`, plus a [`hook`] for passes over its IR.
 //!
-//! The build script fetches upstream's source and patches it; see `build/patch.rs`.
+//! The build script fetches upstream's source and patches it; see `clif-memopt-patch`.
 
 // Upstream's code answers to upstream's lints.
 #![allow(warnings, clippy::all)]

@@ -5,7 +5,7 @@ use cranelift_codegen::ir::{
     AliasRegion, DataFlowGraph, Inst, InstructionData, MemFlagsData, Opcode, UserExternalName,
     Value,
 };
-use wasmtime_environ::{BuiltinFunctionIndex, FuncKey};
+use wasmtime_hook::hook::environ::{BuiltinFunctionIndex, FuncKey};
 
 /// A plain load or store of `size` bytes at `pointer + displacement`.
 #[derive(Clone, Copy, Debug)]

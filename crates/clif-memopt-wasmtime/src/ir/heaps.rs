@@ -5,7 +5,7 @@ use cranelift_codegen::entity::PrimaryMap;
 use cranelift_codegen::ir::{
     AliasRegion, ArgumentPurpose, DataFlowGraph, Function, Type, Value, types,
 };
-use wasmtime_environ::{IndexType, MemoryKind, MemoryTunables};
+use wasmtime_hook::hook::environ::{IndexType, MemoryKind, MemoryTunables};
 use wasmtime_hook::hook::{Definition, Environment, Memory, RegionKind};
 
 /// What the engine's settings and its type say about a linear memory.

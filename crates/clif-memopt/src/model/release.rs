@@ -10,15 +10,10 @@ pub(crate) fn with_aligned(flags: MemFlagsData) -> MemFlagsData {
     }
 }
 
-/// Whether the settings let work move out of loops. One release has no such setting.
+/// Whether the settings let work move out of loops. Patch releases have added the setting, so it
+/// is looked up by name.
 pub(crate) fn allows_licm(flags: &settings::Flags) -> bool {
-    cfg_select! {
-        all(cranelift_since = "0.136", not(cranelift_since = "0.137")) => {
-            let _ = flags;
-            true
-        }
-        _ => flags.enable_licm(),
-    }
+    !flags.iter().any(|flag| flag.name == "enable_licm" && flag.as_bool() == Some(false))
 }
 
 /// Whether the prologue checks the stack pointer against a limit.

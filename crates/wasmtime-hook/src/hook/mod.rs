@@ -9,6 +9,7 @@ mod region;
 
 pub use origin::{Definition, Memory, Origin};
 pub use region::RegionKind;
+pub use wasmtime_environ as environ;
 
 use cranelift_codegen::ir::{Function, TrapCode};
 use cranelift_codegen::isa::TargetIsa;

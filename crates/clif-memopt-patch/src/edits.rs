@@ -61,24 +61,18 @@ pub fn apply(source: &Path) -> Result<()> {
     let files =
         [("builder.rs", BUILDER), ("compiler.rs", COMPILER), ("alias_region.rs", ALIAS_REGION)];
     for (file, edits) in files {
-        rewrite(&source.join(file), |text| edits.iter().try_fold(text, edit))?;
+        patch(&source.join(file), edits).with_context(|| format!("cannot patch {file}"))?;
     }
-    rewrite(&source.join("lib.rs"), |text| Ok(without_inner_attributes(&text)))
+    Ok(())
 }
 
-fn rewrite(file: &Path, change: impl FnOnce(String) -> Result<String>) -> Result<()> {
-    let changed = fs::read_to_string(file).map_err(Into::into).and_then(change);
-    Ok(fs::write(file, changed.with_context(|| format!("cannot patch {}", file.display()))?)?)
+fn patch(file: &Path, edits: &[Edit]) -> Result<()> {
+    let text = edits.iter().try_fold(fs::read_to_string(file)?, edit)?;
+    Ok(fs::write(file, text)?)
 }
 
 fn edit(text: String, &(old, new): &Edit) -> Result<String> {
     let count = text.matches(old).count();
     ensure!(count == 1, "expected `{old}` once, but found it {count} times");
     Ok(text.replace(old, &new.replace("$0", old)))
-}
-
-/// `include!` accepts neither inner attributes nor inner doc comments.
-fn without_inner_attributes(text: &str) -> String {
-    let is_inner = |line: &str| line.starts_with("//!") || line.starts_with("#![");
-    text.lines().flat_map(|line| [if is_inner(line) { "" } else { line }, "\n"]).collect()
 }
