@@ -26,6 +26,8 @@ pub struct Config {
     pub(crate) inlining: bool,
     summaries: bool,
     pub(crate) module_wide_regions: bool,
+    pub(crate) module_wide_source_locations: bool,
+    pub(crate) optimize_visible_memory: bool,
     pub(crate) libcalls: bool,
     pub(crate) visible_after_trap: Memory,
     pub(crate) fuel: Option<u64>,
@@ -44,6 +46,8 @@ impl Default for Config {
             inlining: false,
             summaries: true,
             module_wide_regions: false,
+            module_wide_source_locations: false,
+            optimize_visible_memory: false,
             libcalls: false,
             visible_after_trap: Memory::Anything,
             fuel: None,
@@ -99,6 +103,23 @@ impl Config {
     #[must_use]
     pub fn module_wide_regions(mut self, on: bool) -> Self {
         self.module_wide_regions = on;
+        self
+    }
+
+    /// Promises that a source location means the same in every function, so that inlined code
+    /// keeps its own. Without this, it takes that of the call.
+    #[must_use]
+    pub fn module_wide_source_locations(mut self, on: bool) -> Self {
+        self.module_wide_source_locations = on;
+        self
+    }
+
+    /// Optimizes accesses to visible memory even where Cranelift does not: at `opt_level=none`,
+    /// or with `enable_alias_analysis` off. Without this they stay as written there, because
+    /// frontends rely on that for `volatile`. [Mark](crate::volatile) any such accesses first.
+    #[must_use]
+    pub fn optimize_visible_memory(mut self, on: bool) -> Self {
+        self.optimize_visible_memory = on;
         self
     }
 

@@ -11,6 +11,10 @@ use cranelift_codegen::ir::{Function, Inst, SourceLoc};
 const STEPS_PER_INSTRUCTION: usize = 400;
 const STEPS_PER_FUNCTION: usize = 50_000;
 
+/// Rewrites may make this many instructions, counting those that they remove again.
+const GROWTH_PER_INSTRUCTION: usize = 16;
+const GROWTH_PER_FUNCTION: usize = 2_000;
+
 pub(crate) struct Gate {
     pub(crate) stats: Stats,
     /// How many more rewrites may be made, if there is a limit.
@@ -18,19 +22,23 @@ pub(crate) struct Gate {
     /// How many have been made.
     pub(crate) rewrites: u64,
     steps: usize,
+    /// The number that no instruction of the function may exceed.
+    most_instructions: usize,
     /// The last obstacle that each entity met, if remarks are wanted.
     obstacles: Option<Map<AnyEntity, (Obstacle, Option<Inst>)>>,
 }
 
 impl Gate {
-    pub(crate) fn new(fuel: Option<u64>, wants_remarks: bool) -> Self {
+    pub(crate) fn new(func: &Function, fuel: Option<u64>, wants_remarks: bool) -> Self {
+        let most_instructions = func.dfg.num_insts() + GROWTH_PER_FUNCTION;
         let (stats, obstacles) = (Stats::default(), wants_remarks.then(Map::default));
-        Self { stats, fuel, rewrites: 0, steps: STEPS_PER_FUNCTION, obstacles }
+        Self { stats, fuel, rewrites: 0, steps: STEPS_PER_FUNCTION, most_instructions, obstacles }
     }
 
     /// Adds the budget for some instructions of the input.
     pub(crate) fn grant(&mut self, instructions: usize) {
         self.steps = self.steps.saturating_add(instructions.saturating_mul(STEPS_PER_INSTRUCTION));
+        self.most_instructions += instructions * GROWTH_PER_INSTRUCTION;
     }
 
     /// Charges for work. Once this fails, searches must stop.
@@ -49,6 +57,10 @@ impl Gate {
         subject: impl Into<AnyEntity>,
     ) -> bool {
         if self.fuel == Some(0) {
+            return false;
+        }
+        if func.dfg.num_insts() > self.most_instructions && !rule.only_removes() {
+            (self.steps, self.stats.over_budget) = (0, true);
             return false;
         }
         self.fuel = self.fuel.map(|it| it - 1);

@@ -61,6 +61,7 @@ pub use batch::{BatchError, Definition};
 pub use config::{Config, Level};
 pub use cranelift_codegen;
 pub use facts::{Facts, Symbol};
+pub use model::volatile::volatile;
 #[cfg(feature = "module")]
 pub use module::OptimizingModule;
 pub use optimizer::Optimizer;

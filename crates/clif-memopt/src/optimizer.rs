@@ -1,20 +1,14 @@
 //! The entry point for one function.
 
-use crate::analysis::scan::Surroundings;
-use crate::analysis::summary::summarize;
-use crate::facts::{FunctionFacts, Memory, SymbolRef};
+use crate::facts::{FunctionFacts, SymbolRef};
 use crate::gate::Gate;
-use crate::model::access::Flags;
+
 use crate::model::callees::Callees;
 use crate::model::fit::{check_fit, misfit};
 use crate::model::program::{Defined, Program};
-use crate::model::target::Target;
-use crate::passes::{explain, inline, upstream};
-use crate::pipeline::{self, FINISH, LOWER, Pipeline, Step};
+use crate::pipeline::{self, Task, Workbench};
 use crate::remark::{RemarkKind, Skip};
-use crate::rewrite::edges::{remove_unreachable, unshare};
-use crate::unit::{Analyses, Unit};
-use crate::{Config, Map, Stats};
+use crate::{Config, Stats};
 use alloc::boxed::Box;
 use cranelift_codegen::ir::entities::AnyEntity;
 use cranelift_codegen::ir::{Function, UserExternalName};
@@ -93,8 +87,7 @@ pub(crate) struct Outcome {
 /// All the scratch memory that optimizing needs.
 #[derive(Default)]
 pub(crate) struct Workspace {
-    analyses: Analyses,
-    passes: pipeline::Scratch,
+    bench: Workbench,
 }
 
 impl Workspace {
@@ -110,31 +103,14 @@ impl Workspace {
             verify_function(func, isa)?;
         }
         let started = config.clock.map(|now| now());
-        let mut gate = Gate::new(config.fuel, config.remarks);
+        let mut gate = Gate::new(func, config.fuel, config.remarks);
         let callees = Callees::new(&config.facts, program, func);
         let own = own_facts(config, program, func, job.symbol)?;
         if let Some(misfit) = callees.misfit {
             return Err(CodegenError::Unsupported(misfit));
         }
-        let mut defined = None;
-        match target_for(func, isa, &callees, own) {
-            _ if config.runs_nothing() || func.layout.entry_block().is_none() => {}
-            Ok(target) => {
-                let (visible_after_trap, lifetimes) = (&config.visible_after_trap, Map::default());
-                let around = Surroundings {
-                    symbol: job.symbol,
-                    callees,
-                    own,
-                    visible_after_trap,
-                    lifetimes,
-                };
-                let mut unit = Unit::new(func, config, target, around, gate, &mut self.analyses);
-                let mut pipeline = Pipeline::new(&mut self.passes, isa);
-                defined = transform(&mut unit, &mut pipeline, job)?;
-                gate = unit.gate;
-            }
-            Err(skip) => gate.remark(func, AnyEntity::Function, RemarkKind::Skipped(skip)),
-        }
+        let task = Task { config, isa, job, callees, own };
+        let (defined, growth) = pipeline::optimize(&mut self.bench, func, task, &mut gate)?;
         if gate.stats.over_budget {
             gate.remark(func, AnyEntity::Function, RemarkKind::Skipped(Skip::OverBudget));
         }
@@ -142,7 +118,7 @@ impl Workspace {
         if let (Some(now), Some(started)) = (config.clock, started) {
             gate.stats.time = now().saturating_sub(started);
         }
-        let growth = core::mem::take(&mut self.passes.inline.allowance).spent;
+
         Ok(Outcome { stats: gate.stats, defined, growth })
     }
 }
@@ -166,78 +142,4 @@ fn own_facts<'a>(
     fits.map(|()| Some(own)).map_err(|cause| {
         CodegenError::Unsupported(misfit(program.by_name(symbol), &func.signature, cause))
     })
-}
-
-fn target_for(
-    func: &Function,
-    isa: &dyn TargetIsa,
-    callees: &Callees,
-    own: Option<&FunctionFacts>,
-) -> Result<Target, Skip> {
-    let target = Target::of(isa).ok_or(Skip::UnsupportedIsa)?;
-    if own.is_some_and(|it| !it.optimize) {
-        Err(Skip::OptedOut)
-    } else if callees.returns_twice {
-        Err(Skip::ReturnsTwice)
-    } else if !Flags::table_has_room(&func.dfg) {
-        Err(Skip::FlagsTableFull)
-    } else {
-        Ok(target)
-    }
-}
-
-fn transform(
-    unit: &mut Unit,
-    pipeline: &mut Pipeline,
-    job: &Job,
-) -> CodegenResult<Option<Box<Defined>>> {
-    unit.need_scan();
-    if unit.scan.census.has_hidden_edges {
-        unit.gate.remark(unit.func, AnyEntity::Function, RemarkKind::Skipped(Skip::ReturnsTwice));
-        return Ok(None);
-    }
-    unit.gate.grant(unit.scan.census.instructions as usize);
-    remove_unreachable(unit.func, unit.cfg);
-    unshare(unit.func, unit.cfg);
-    upstream::fill_constant_gaps(unit.func);
-
-    if unit.config.inlining {
-        pipeline.scratch.inline.allowance = inline::Allowance::new(unit, job.growth);
-    }
-    pipeline.simplify(unit)?;
-    if job.is_exported && unit.config.inlining {
-        // A body is priced by what is left of it.
-        pipeline.run(unit, &[Step::Dce])?;
-    }
-    let defined = job.is_exported.then(|| export(unit, &mut pipeline.scratch.inline).into());
-    pipeline.run(unit, LOWER)?;
-    if unit.gate.wants_remarks() {
-        explain::run(unit);
-    }
-    // With no fuel at all, the function is to stay as it was.
-    if unit.config.fuel != Some(0) {
-        upstream::clean_atomic_operands(unit);
-        if upstream::is_at_risk(unit) {
-            upstream::protect(unit);
-        }
-    }
-    pipeline.run(unit, FINISH)?;
-    Ok(defined)
-}
-
-/// What later functions may know about this one. What the embedder says about its effects wins.
-fn export(unit: &mut Unit, inliner: &mut inline::Scratch) -> Defined {
-    let says_nothing = |it: &FunctionFacts| {
-        (&it.reads, &it.writes, it.role, it.returns_param)
-            == (&Memory::Anything, &Memory::Anything, None, None)
-            && it.params.values().all(|it| it.borrow.is_none())
-    };
-    let mut summary = None;
-    if unit.config.makes_summaries() && unit.around.own.is_none_or(says_nothing) {
-        unit.need_scan();
-        summary = summarize(unit.func, unit.cfg, unit.scan, unit.config.module_wide_regions);
-    }
-    let body = unit.config.inlining.then(|| inline::body(unit, inliner).map(Box::new)).flatten();
-    let may_recurse = unit.config.inlining && unit.may_recurse();
-    Defined { signature: unit.func.signature.clone(), summary, body, may_recurse }
 }

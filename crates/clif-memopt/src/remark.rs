@@ -38,7 +38,7 @@ pub enum RemarkKind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Obstacle {
-    /// A stack map, key or debug tag exposes the slot.
+    /// A stack map, key or debug tag exposes the slot, or it may be a root for a collector.
     Pinned,
     /// The facts mark the memory as volatile or shared.
     Volatile,
@@ -78,7 +78,9 @@ impl Obstacle {
     /// What stands in the way.
     pub fn reason(self) -> &'static str {
         match self {
-            Self::Pinned => "a stack map, key or debug tag exposes the slot",
+            Self::Pinned => {
+                "a stack map, key or debug tag exposes the slot, or a collector may scan it"
+            }
             Self::Volatile => "the memory is marked volatile or shared",
             Self::KeptByCallee => "its address goes to a callee that may keep it",
             Self::UsedByCallee => "a callee accesses it",
@@ -127,6 +129,8 @@ pub enum Skip {
     OptedOut,
     /// It has used nearly all of Cranelift's 65,535 combinations of memory flags.
     FlagsTableFull,
+    /// It computes on `f16`, `f128` or short vectors, on which Cranelift's optimizer can panic.
+    RareTypes,
     /// The work budget ran out.
     OverBudget,
 }
@@ -141,6 +145,7 @@ impl fmt::Display for RemarkKind {
                 Skip::ReturnsTwice => "not optimized: it calls a function that returns twice",
                 Skip::OptedOut => "not optimized: the facts opt it out",
                 Skip::FlagsTableFull => "not optimized: its table of memory flags is full",
+                Skip::RareTypes => "not optimized: it computes on f16, f128 or short vectors",
                 Skip::OverBudget => "optimized less: the work budget ran out",
             }),
         }

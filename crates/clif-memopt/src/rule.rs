@@ -74,3 +74,10 @@ named_enum! {
         ShareSlot "share-slot" "put a slot in the space of one that is dead by then",
     }
 }
+
+impl Rule {
+    /// Whether it is part of the clean-up that even a function which has grown too much gets.
+    pub(crate) fn only_removes(self) -> bool {
+        matches!(self, Self::RemoveUnused | Self::RemoveUnusedLoad | Self::RemoveSlot)
+    }
+}

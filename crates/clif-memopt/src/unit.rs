@@ -2,7 +2,7 @@
 
 use crate::analysis::address::Base;
 use crate::analysis::alias::Place;
-use crate::analysis::cfg::Cfg;
+use crate::analysis::cfg::{Cfg, Node};
 use crate::analysis::dominators::{Dominators, Frontiers};
 use crate::analysis::loops::Loops;
 use crate::analysis::polls::Polls;
@@ -10,15 +10,17 @@ use crate::analysis::scan::{Kind, Scan, Surroundings};
 use crate::config::{Config, Level};
 use crate::facts::Role;
 use crate::gate::Gate;
+use crate::model::access::Extension;
 use crate::model::target::Target;
 use crate::remark::Obstacle;
 use crate::rewrite::assemble::assemble;
 use crate::rewrite::edges::remove_unreachable;
 use crate::rewrite::imports::Helper;
 use crate::rule::Rule;
+use alloc::vec::Vec;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::entities::AnyEntity;
-use cranelift_codegen::ir::{Function, Type, Value};
+use cranelift_codegen::ir::{Function, Inst, Type, Value};
 use smallvec::SmallVec;
 
 /// The analyses' tables, which are kept from one function to the next.
@@ -50,7 +52,7 @@ pub(crate) struct Unit<'a> {
     pub(crate) config: &'a Config,
     pub(crate) target: Target,
     pub(crate) around: Surroundings<'a>,
-    pub(crate) gate: Gate,
+    pub(crate) gate: &'a mut Gate,
     pub(crate) cfg: &'a mut Cfg,
     pub(crate) dominators: &'a mut Dominators,
     pub(crate) frontiers: &'a mut Frontiers,
@@ -58,6 +60,8 @@ pub(crate) struct Unit<'a> {
     polls: &'a mut Polls,
     pub(crate) scan: &'a mut Scan,
     pub(crate) placeholders: Placeholders,
+    /// The narrow operands of calls and returns whose upper bits the input leaves extended.
+    pub(crate) extended_operands: Vec<(Inst, usize, Extension)>,
     /// Whether the running pass has done only what is of no use to the passes that it usually wakes.
     pub(crate) is_routine: bool,
     /// Whether the function has been seen to call the libcall for a copy or a fill.
@@ -71,7 +75,7 @@ impl<'a> Unit<'a> {
         config: &'a Config,
         target: Target,
         around: Surroundings<'a>,
-        gate: Gate,
+        gate: &'a mut Gate,
         analyses: &'a mut Analyses,
     ) -> Self {
         let Analyses { cfg, dominators, frontiers, loops, polls, scan } = analyses;
@@ -89,6 +93,7 @@ impl<'a> Unit<'a> {
             polls,
             scan,
             placeholders,
+            extended_operands: Vec::new(),
             is_routine: false,
             has_libcalls: false,
             fresh,
@@ -182,6 +187,59 @@ impl<'a> Unit<'a> {
         self.need_scan();
         if !core::mem::replace(&mut self.fresh.places, true) {
             self.scan.locate(self.func, self.cfg, &self.config.facts);
+            self.find_waits();
+        }
+    }
+
+    fn need_polls(&mut self) {
+        if !core::mem::replace(&mut self.fresh.polls, true) {
+            self.need_loops();
+            self.polls.reset(self.func, self.cfg);
+        }
+    }
+
+    /// The header of the loop that may be waiting for another thread to change what the op at `at`
+    /// reads. Needs places.
+    pub(crate) fn loop_waiting_on(&mut self, at: usize) -> Option<Node> {
+        let op = &self.scan.ops[at];
+        let may_wait = op.is_reader() && (op.is_volatile || !self.config.facts.is_never_polled);
+        if !may_wait || self.cfg.cycle_span(op.node()).is_empty() {
+            return None;
+        }
+        let node = op.node();
+        self.need_polls();
+        let depth = self.polls.waiting_depth(self.func, (self.cfg, self.loops), self.scan, at);
+        let mut around =
+            core::iter::successors(self.loops.innermost(node), |&it| self.loops.outer(it));
+        around.find(|&it| self.loops.depth(it) == depth)
+    }
+
+    /// Notes the blocks that are entered from a waiting loop. Any cycle with several entries may be one.
+    fn find_waits(&mut self) {
+        self.scan.follows_wait.clear();
+        if !self.cfg.has_cycles {
+            return;
+        }
+        let mut is_waiting = alloc::vec![false; self.cfg.len()];
+        for at in 0..self.scan.ops.len() {
+            if let Some(header) = self.loop_waiting_on(at) {
+                is_waiting[header] = true;
+            }
+        }
+        self.need_loops();
+        let is_tangled = !self.dominators.is_reducible && !self.config.facts.is_never_polled;
+        if !is_tangled && !is_waiting.contains(&true) {
+            return;
+        }
+        self.scan.follows_wait.resize(self.cfg.len(), false);
+        for node in self.cfg.nodes().filter(|&it| !self.cfg.cycle_span(it).is_empty()) {
+            for next in self.cfg.successors(node) {
+                let around =
+                    core::iter::successors(self.loops.innermost(node), |&it| self.loops.outer(it));
+                let mut left = around.take_while(|&it| !self.loops.contains(it, next));
+                self.scan.follows_wait[next] |= left.any(|it| is_waiting[it])
+                    || (is_tangled && next <= node && !self.dominators.dominates(next, node));
+            }
         }
     }
 
@@ -190,10 +248,7 @@ impl<'a> Unit<'a> {
         if self.config.facts.is_never_polled {
             return true;
         }
-        if !core::mem::replace(&mut self.fresh.polls, true) {
-            self.need_loops();
-            self.polls.reset(self.func, self.cfg);
-        }
+        self.need_polls();
         let load = &self.scan.ops[at];
         self.polls.search(self.func, (self.cfg, self.loops), self.scan, load.node());
         self.polls.may_be_carried(load.value(), depth)

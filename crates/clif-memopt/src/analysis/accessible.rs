@@ -44,7 +44,7 @@ impl Op {
     pub(crate) fn may_unmap(&self) -> bool {
         match self.kind {
             Kind::Opaque | Kind::Free => true,
-            Kind::Write => self.address.is_none() && self.region.is_none(),
+            Kind::Write => self.address.is_none() && self.region.is_none() && !self.keeps_mappings,
             _ => false,
         }
     }

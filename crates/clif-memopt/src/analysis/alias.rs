@@ -2,9 +2,9 @@
 
 use super::accessible::Use;
 use super::address::{Base, Term};
-use super::cfg::Cfg;
+use super::cfg::{Cfg, Node};
 use super::restart;
-use super::scan::{Kind, Object, ObjectKind, Op, Scan, UNKNOWN_SIZE};
+use super::scan::{ERRNO_SIZE, Kind, Object, ObjectKind, Op, Scan, UNKNOWN_SIZE};
 use crate::facts::{Facts, Memory};
 use crate::model::constant::{definition, literal};
 use crate::model::value::resolve;
@@ -22,6 +22,8 @@ pub(crate) enum Provenance {
     Unknown,
     /// A parameter or a symbol: something older than all our distinct objects.
     Outside,
+    /// The C library's `errno`, which nobody accesses as part of anything larger.
+    Errno,
     Distinct(Object),
 }
 
@@ -171,6 +173,9 @@ impl Scan {
         match (op.origin.term(), op.address.expand()) {
             (Some(term), _) => self.place_at(term, op, at),
             (None, Some(address)) => self.place_through(func, cfg, address, op.offset.into(), at),
+            (None, None) if op.size == ERRNO_SIZE => {
+                Place { provenance: Provenance::Errno, at: at as u32, ..Place::anywhere() }
+            }
             (None, None) => Place { region: op.region, at: at as u32, ..Place::anywhere() },
         }
     }
@@ -196,7 +201,15 @@ impl Scan {
             None => self.place_at(term, &op, at),
         };
         let origin = self.origin(resolve(&func.dfg, address));
-        if let Some(slot) = self.slot_of(&Op { origin, ..op }) {
+        let stays_inside = origin.object().is_some_and(|it| {
+            place.bounds_in(it).is_some_and(|(_, end)| end <= self.objects[it].readable)
+        });
+        let may_stray = !stays_inside
+            && origin.offset().is_none()
+            && origin
+                .object()
+                .is_some_and(|it| self.objects[it].escape.is_some() && self.is_exposed(it, at));
+        if let Some(slot) = self.slot_of(&Op { origin, may_stray, ..op }) {
             place.provenance = Provenance::Distinct(Self::slot_object(slot));
         }
         place
@@ -211,6 +224,7 @@ impl Scan {
             || matches!(op.kind, Kind::CopyFrom | Kind::CopyTo | Kind::Fill);
         let object = self.addresses.object_at(base);
         let provenance = match object.map(|it| (it, &self.objects[it])) {
+            Some(_) if op.may_stray && !is_sized => Provenance::Unknown,
             Some((object, data)) if data.slot().is_some() => Provenance::Distinct(object),
             Some((object, data)) if data.is_distinct() => {
                 let is_inside = offset >= 0 && (is_sized || is_whole_object);
@@ -256,6 +270,8 @@ impl Scan {
             (Provenance::Distinct(x), Provenance::Unknown) => self.is_exposed(x, b.at as usize),
             (Provenance::Unknown, Provenance::Distinct(y)) => self.is_exposed(y, a.at as usize),
             (Provenance::Distinct(_), _) | (_, Provenance::Distinct(_)) => false,
+            (Provenance::Errno, _) => b.size <= ERRNO_SIZE || !b.is_sized(),
+            (_, Provenance::Errno) => a.size <= ERRNO_SIZE || !a.is_sized(),
             _ => true,
         }
     }
@@ -334,6 +350,13 @@ impl Scan {
         let is_callers =
             matches!(self.objects[object].kind, ObjectKind::Param { by_value: false, .. });
         is_callers || self.is_exposed(object, at)
+    }
+
+    /// Whether another thread may have changed `place` just before `node`, while a loop waited.
+    #[inline]
+    pub(crate) fn is_changed_by_wait(&self, node: Node, place: &Place) -> bool {
+        self.follows_wait.get(node) == Some(&true)
+            && self.is_visible(self.ops_in(node).start, place)
     }
 
     /// Whether a write to `place` can be dead although nothing later writes or frees its bytes.

@@ -16,6 +16,8 @@ pub(crate) enum Contents {
     Clobbered(usize),
     /// Nothing since the start of this node has touched them.
     Untouched(Node),
+    /// Another thread may have changed them while a loop waited.
+    AfterWait,
     /// The search gave up.
     Unknown,
 }
@@ -92,6 +94,7 @@ impl Search<'_> {
                 }
             }
             match self.cfg.predecessors(node) {
+                _ if self.scan.is_changed_by_wait(node, place) => return Contents::AfterWait,
                 [edge] if within == Within::StraightLine && node != birth && self.steps > 0 => {
                     self.steps -= 1;
                     Point { node, at } = self.scan.end_of(edge.from());

@@ -59,7 +59,7 @@ impl Scan {
             }
             if node == 0 {
                 outcome = Walked::ReachedEntry;
-            } else if node == birth {
+            } else if node == birth || self.follows_wait.get(node) == Some(&true) {
                 return Walked::Failed;
             }
             for edge in cfg.predecessors(node) {

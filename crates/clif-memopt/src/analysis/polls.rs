@@ -71,6 +71,27 @@ impl Polls {
         }
     }
 
+    /// The depth of the deepest loop that may be waiting for another thread to change what the op
+    /// at `at` reads, at an address that stays the same; zero if there is none.
+    pub(crate) fn waiting_depth(
+        &mut self,
+        func: &Function,
+        (cfg, loops): (&Cfg, &Loops),
+        scan: &Scan,
+        at: usize,
+    ) -> u32 {
+        let (op, place) = (&scan.ops[at], &scan.places[at]);
+        if !op.is_reader() || !scan.is_visible(at, place) {
+            return 0;
+        }
+        let Some(header) = loops.innermost(op.node()).filter(|&it| scan.birth(place) < it) else {
+            return 0;
+        };
+        self.search(func, (cfg, loops), scan, header);
+        let floors = func.dfg.inst_results(op.inst).iter().map(|it| self.floors[it.index()]);
+        floors.max().unwrap_or(0).min(loops.depth(header))
+    }
+
     /// Whether a loaded value may be reused round a loop that lies `depth` deep.
     pub(crate) fn may_be_carried(&self, loaded: Value, depth: u32) -> bool {
         self.floors.get(loaded.index()).is_some_and(|&floor| floor < depth)

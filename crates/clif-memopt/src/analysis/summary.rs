@@ -9,7 +9,8 @@ use alloc::vec;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::Function;
 
-/// The facts that hold of every call to `func`. Regions are named only if `name_regions`.
+/// The facts that hold of every call to `func`. Regions are named only if `name_regions`. If it
+/// has cycles, the scan must have been located.
 pub(crate) fn summarize(
     func: &Function,
     cfg: &Cfg,
@@ -25,6 +26,10 @@ pub(crate) fn summarize(
     summary.may_diverge = cfg.has_cycles;
     if release::has_stack_limit(func) {
         summary.reads = Memory::Anything;
+    }
+    // While it waits, another thread may read and write anything.
+    if !scan.follows_wait.is_empty() {
+        (summary.reads, summary.writes) = (Memory::Anything, Memory::Anything);
     }
     let returned = returned_objects(scan);
     if let [Some((object, true))] = returned[..]
@@ -50,7 +55,7 @@ pub(crate) fn summarize(
         if let Some(index) =
             op.origin.object().map(|it| it.as_u32() as usize).filter(|&it| borrowed[it])
         {
-            summary.assumes_alignment |= op.is_aligned;
+            summary.assumed_alignment = summary.assumed_alignment.max(op.alignment);
             touched[index].0 |= op.is_reader();
             touched[index].1 |= op.is_writer();
         } else {

@@ -136,8 +136,8 @@ pub struct FunctionFacts {
     /// A preset cannot know that the program means the same function, so it yields to a
     /// definition or a signature that says otherwise.
     pub(crate) from_preset: bool,
-    /// Whether its body was seen to make an `aligned` access through a borrowed parameter.
-    pub(crate) assumes_alignment: bool,
+    /// The widest `aligned` access that its body was seen to make through a borrowed parameter.
+    pub(crate) assumed_alignment: u8,
 }
 
 impl Default for FunctionFacts {
@@ -154,7 +154,7 @@ impl Default for FunctionFacts {
             optimize: true,
             volatile_slots: Vec::new(),
             from_preset: false,
-            assumes_alignment: false,
+            assumed_alignment: 0,
         }
     }
 }

@@ -23,8 +23,7 @@ use crate::Map;
 use alloc::collections::BTreeSet;
 use alloc::vec::Vec;
 
-/// The helpers of one reference-counting runtime. Each accepts a null object. The program must
-/// reach the counts only through them, never by its own loads and stores.
+/// The helpers of one reference-counting runtime. Each accepts a null object.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct RefCounting {

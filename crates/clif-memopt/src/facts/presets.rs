@@ -4,7 +4,7 @@ use super::{Access, Extent, Facts, FunctionFacts, Memory, RefCounting, Role};
 
 impl Facts {
     /// Adds the C library's memory and string functions, its allocator, and `abort`. We may then
-    /// call any of them. The program must not rely on `errno` after a failed allocation.
+    /// call any of them.
     #[must_use]
     pub fn libc(self) -> Self {
         use Access::{Initialize, Read, ReadWrite, Write};

@@ -2,6 +2,7 @@
 
 use super::release;
 use super::value::{bytes_in, resolve};
+use super::volatile::is_mark;
 use cranelift_codegen::cursor::FuncCursor;
 use cranelift_codegen::ir::types::{I8, I8X8, I16, I16X4, I32, I32X2};
 use cranelift_codegen::ir::{
@@ -162,6 +163,24 @@ impl Flags {
 
     pub(crate) fn with_region(self, region: Option<AliasRegion>) -> Self {
         Self(self.0.with_alias_region(region))
+    }
+
+    /// Whether the frontend has marked this one access as volatile.
+    #[inline]
+    pub(crate) fn is_volatile(self, dfg: &DataFlowGraph) -> bool {
+        self.region().is_some_and(|it| is_mark(dfg, it))
+    }
+
+    /// Sets or clears the promise that the load is safe wherever its address is available.
+    pub(crate) fn with_can_move(self, can_move: bool) -> Self {
+        let mut flags = self.outside_its_call().0;
+        if self.0.readonly() {
+            flags.set_readonly();
+        }
+        if can_move {
+            flags.set_can_move();
+        }
+        Self(flags)
     }
 
     /// Whether the bytes are in the order of our targets.

@@ -3,8 +3,10 @@
 use super::constant::constant;
 use crate::facts::SymbolRef;
 use cranelift_codegen::ir::instructions::CallInfo;
+use cranelift_codegen::ir::types::{I8, I16};
 use cranelift_codegen::ir::{
-    DataFlowGraph, ExceptionTableItem, ExternalName, FuncRef, Function, Inst, Signature, Value,
+    AbiParam, ArgumentExtension, DataFlowGraph, ExceptionTableItem, ExternalName, FuncRef,
+    Function, Inst, Signature, Value,
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -56,6 +58,11 @@ impl<'f> Call<'f> {
     pub(crate) fn first_operand(&self) -> usize {
         usize::from(matches!(self.target, CallTarget::Indirect(_)))
     }
+}
+
+/// Whether a parameter or result is a narrow integer whose upper bits the signature leaves open.
+pub(crate) fn is_unextended(abi: &AbiParam) -> bool {
+    matches!(abi.value_type, I8 | I16) && abi.extension == ArgumentExtension::None
 }
 
 /// Whether a collector or debugger may look at the frame during this call.

@@ -40,6 +40,14 @@ impl<'a> Callees<'a> {
         let direct = Vec::with_capacity(func.dfg.ext_funcs.len());
         let mut callees = Self { facts, program, direct, returns_twice: false, misfit: None };
         callees.update(func);
+        // A function may also be called through the address that `symbol_value` gives.
+        callees.returns_twice |= func.global_values.values().any(|it| match it {
+            GlobalValueData::Symbol { name, .. } => symbol_of(func, name).is_some_and(|symbol| {
+                let role = program.described(facts, symbol).and_then(|it| it.role);
+                role == Some(Role::ReturnsTwice) || is_setjmp(program.by_name(symbol))
+            }),
+            _ => false,
+        });
         callees
     }
 

@@ -37,6 +37,31 @@ pub(crate) fn constant(dfg: &DataFlowGraph, value: Value) -> Option<u64> {
     }
 }
 
+/// Whether all the bits of a value, of any type, are plainly zero.
+pub(crate) fn is_zero(dfg: &DataFlowGraph, mut value: Value) -> bool {
+    use InstructionData::*;
+    for _ in 0..4 {
+        value = match definition(dfg, value) {
+            Some(&UnaryIeee32 { imm, .. }) => return imm.bits() == 0,
+            Some(&UnaryIeee64 { imm, .. }) => return imm.bits() == 0,
+            Some(&UnaryConst { constant_handle, .. }) => {
+                return dfg.constants.get(constant_handle).iter().all(|&it| it == 0);
+            }
+            Some(
+                &Unary { opcode: Opcode::Splat | Opcode::Uextend | Opcode::Sextend, arg }
+                | &LoadNoOffset { opcode: Opcode::Bitcast, arg, .. },
+            ) => arg,
+            Some(&Binary { opcode: Opcode::Iconcat, args: [low, high] })
+                if constant(dfg, high) == Some(0) =>
+            {
+                low
+            }
+            _ => break,
+        };
+    }
+    constant(dfg, value) == Some(0)
+}
+
 /// What is assumed of a value during an evaluation.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Assumption {

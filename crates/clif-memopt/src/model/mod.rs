@@ -12,3 +12,4 @@ pub(crate) mod program;
 pub(crate) mod release;
 pub(crate) mod target;
 pub(crate) mod value;
+pub(crate) mod volatile;

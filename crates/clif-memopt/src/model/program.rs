@@ -5,7 +5,7 @@ use crate::facts::{Access, Extent, Facts, FunctionFacts, Role, Symbol, SymbolRef
 use alloc::boxed::Box;
 use alloc::string::String;
 use alloc::vec::Vec;
-use cranelift_codegen::ir::{Function, Signature, UserExternalName};
+use cranelift_codegen::ir::{Function, Signature, StackSlot, UserExternalName};
 use cranelift_codegen::isa::CallConv;
 
 /// What inlining may add to a module, however small.
@@ -31,6 +31,12 @@ pub(crate) struct Body {
     pub(crate) savings: Vec<Savings>,
     pub(crate) is_forced: bool,
     pub(crate) touches_memory: bool,
+    /// The slots that may be there for a collector.
+    pub(crate) roots: Vec<StackSlot>,
+    /// Whether it hands a narrow integer to a callee without extending it.
+    pub(crate) passes_narrow: bool,
+    /// Whether it returns a narrow integer whose upper bits its caller may count on.
+    pub(crate) returns_extended: bool,
     /// `None` if it has no call that may unwind. Otherwise the convention that those share, if a
     /// caller's handlers can be added to them all.
     pub(crate) handler_convention: Option<Option<CallConv>>,

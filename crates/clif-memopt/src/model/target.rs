@@ -25,6 +25,8 @@ pub(crate) struct Target {
     pub(crate) licm: bool,
     /// Whether Cranelift will run its own optimizer afterwards.
     pub(crate) egraph: bool,
+    /// Whether the embedder lets Cranelift merge and remove accesses.
+    pub(crate) alias_analysis: bool,
 }
 
 impl Target {
@@ -38,6 +40,7 @@ impl Target {
         let is_usual = triple.endianness() == Ok(Endianness::Little)
             && triple.pointer_width() == Ok(PointerWidth::U64);
         let is_lse = |flag: &Value| flag.name == "has_lse" && flag.as_bool() == Some(true);
+        let egraph = isa.flags().opt_level() != OptLevel::None;
         is_usual.then(|| Self {
             is_x64,
             convention: CallConv::for_libcall(isa.flags(), isa.default_call_conv()),
@@ -48,7 +51,8 @@ impl Target {
             preserved_registers: if is_x64 { [5, 0] } else { [10, 8] },
             has_atomic_loops: !is_x64 && !isa.isa_flags().iter().any(is_lse),
             licm: release::allows_licm(isa.flags()),
-            egraph: isa.flags().opt_level() != OptLevel::None,
+            egraph,
+            alias_analysis: egraph && isa.flags().enable_alias_analysis(),
         })
     }
 }

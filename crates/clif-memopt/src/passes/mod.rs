@@ -14,4 +14,5 @@ pub(crate) mod inline;
 pub(crate) mod merge;
 pub(crate) mod motion;
 pub(crate) mod sroa;
+pub(crate) mod stock;
 pub(crate) mod upstream;

@@ -1,8 +1,10 @@
 //! The order of the passes. A step that has run rests until another wakes it.
 
+mod driver;
 mod steps;
 
-pub(crate) use steps::{Scratch, Step};
+pub(crate) use driver::{Task, Workbench, optimize};
+use steps::{Scratch, Step};
 
 use crate::unit::Unit;
 use alloc::format;
@@ -49,14 +51,16 @@ impl<'a> Pipeline<'a> {
         Self { scratch, isa, states: [State::Awake; Step::COUNT] }
     }
 
-    /// Runs [`PROMOTE`] and [`SIMPLIFY`].
-    pub(crate) fn simplify(&mut self, unit: &mut Unit) -> CodegenResult<()> {
+    fn promote(&mut self, unit: &mut Unit) -> CodegenResult<()> {
         CLEAN_UP.iter().for_each(|&it| self.states[it as usize] = State::Deferred);
         // An unused load would count as a reader until the end.
         if unit.scan.has_unused_load() {
             self.states[Dce as usize] = State::Awake;
         }
-        self.run(unit, PROMOTE)?;
+        self.run(unit, PROMOTE)
+    }
+
+    fn simplify(&mut self, unit: &mut Unit) -> CodegenResult<()> {
         self.states
             .iter_mut()
             .filter(|it| **it == State::Deferred)

@@ -6,6 +6,7 @@
 
 use crate::analysis::reset;
 use crate::model::access::Flags;
+use crate::model::volatile::{declare_mark, is_mark};
 use alloc::vec::Vec;
 use cranelift_codegen::ir::instructions::InstructionMapper;
 use cranelift_codegen::ir::{
@@ -31,6 +32,14 @@ pub(crate) struct Counterparts {
 }
 
 impl Counterparts {
+    /// What a slot has become, if the copy uses it.
+    pub(crate) fn slot(&self, slot: StackSlot) -> Option<StackSlot> {
+        self.slots
+            .get(slot.index())
+            .filter(|&&it| it != UNMAPPED)
+            .map(|&it| StackSlot::from_u32(it))
+    }
+
     /// The slots that the copy added.
     pub(crate) fn new_slots(&self) -> impl Iterator<Item = StackSlot> {
         self.slots.iter().filter(|&&it| it != UNMAPPED).map(|&it| StackSlot::from_u32(it))
@@ -42,6 +51,7 @@ pub(crate) struct Splice<'a> {
     pub(crate) into: &'a mut Function,
     pub(crate) map: &'a mut Counterparts,
     pub(crate) keeps_regions: bool,
+    pub(crate) keeps_locations: bool,
     /// For instructions that have no location of their own.
     pub(crate) srcloc: SourceLoc,
 }
@@ -63,11 +73,12 @@ impl Splice<'_> {
         reset(&mut map.imports, from.dfg.ext_funcs.len(), UNMAPPED);
         reset(&mut map.globals, from.global_values.len(), UNMAPPED);
         map.exits.clear();
-        if !from.srclocs.is_empty() {
+        if self.keeps_locations && !from.srclocs.is_empty() {
             // Locations are kept relative to the first, and only this one can express them all.
             self.into.params.ensure_base_srcloc(SourceLoc::new(0));
         }
-        for (_, region) in from.dfg.alias_regions.iter().filter(|_| self.keeps_regions) {
+        let regions = from.dfg.alias_regions.iter();
+        for (_, region) in regions.filter(|it| self.keeps_regions && !is_mark(&from.dfg, it.0)) {
             self.into.dfg.alias_regions.insert(region.clone());
         }
         let (mut last, is_cold) = (None, self.into.layout.is_cold(start));
@@ -99,9 +110,13 @@ impl Splice<'_> {
         // A `bitcast` has flags too, which are only a byte order.
         if let Some(flags) = data.memflags_mut() {
             let old = Flags::of(&from.dfg, from.dfg.insts[inst].memflags().expect("it has flags"));
-            let region = old.region().filter(|_| self.keeps_regions);
-            let region = region
-                .and_then(|it| self.into.dfg.alias_regions.get(from.dfg.alias_regions[it].user_id));
+            let region = match old.region() {
+                Some(it) if is_mark(&from.dfg, it) => Some(declare_mark(&mut self.into.dfg)),
+                Some(it) if self.keeps_regions => {
+                    self.into.dfg.alias_regions.get(from.dfg.alias_regions[it].user_id)
+                }
+                _ => None,
+            };
             *flags = old.outside_its_call().with_region(region).intern(&mut self.into.dfg);
         }
         let copy = self.into.dfg.make_inst(data);
@@ -113,7 +128,8 @@ impl Splice<'_> {
                 self.map.values[result.index()] = new.as_u32();
             }
         }
-        let srcloc = Some(from.srcloc(inst)).filter(|it| !it.is_default()).unwrap_or(self.srcloc);
+        let own = self.keeps_locations.then(|| from.srcloc(inst));
+        let srcloc = own.filter(|it| !it.is_default()).unwrap_or(self.srcloc);
         if !srcloc.is_default() {
             self.into.set_srcloc(copy, srcloc);
         }

@@ -2,7 +2,7 @@
 
 use crate::analysis::cfg::{Cfg, Node};
 use crate::analysis::dominators::Dominators;
-use crate::model::access::Flags;
+use crate::model::access::{Extension, Flags};
 use crate::model::effect::Effect;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::types::I64;
@@ -83,6 +83,28 @@ pub(crate) fn duplicate(at: &mut FuncCursor, inst: Inst) -> Inst {
         at.func.set_srcloc(copy, srcloc);
     }
     copy
+}
+
+/// The same integer of up to 64 bits, with its upper bits extended, in a form that Cranelift's
+/// optimizer cannot see through. Only the extension becomes machine code.
+pub(crate) fn opaque(at: &mut FuncCursor, value: Value, extension: Extension) -> Value {
+    let ty = at.func.dfg.value_type(value);
+    let word = match extension {
+        _ if ty == I64 => value,
+        Extension::Sign => at.ins().sextend(I64, value),
+        _ => at.ins().uextend(I64, value),
+    };
+    // It rewrites no instruction that has two results.
+    let pair = at.ins().iconcat(word, word);
+    let (word, _) = at.ins().isplit(pair);
+    if ty == I64 { word } else { at.ins().ireduce(ty, word) }
+}
+
+/// Makes sure that a narrow operand has its upper bits extended in its register.
+pub(crate) fn extend_operand(func: &mut Function, (inst, index, how): (Inst, usize, Extension)) {
+    let value = func.dfg.inst_args(inst)[index];
+    let extended = opaque(&mut before(func, inst), value, how);
+    func.dfg.inst_args_mut(inst)[index] = extended;
 }
 
 /// `address + offset`.

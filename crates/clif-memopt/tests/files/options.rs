@@ -77,6 +77,7 @@ impl Options {
             ("inlining", _) => self.config = config.inlining(true),
             ("no-summaries", _) => self.config = config.summaries(false),
             ("libcalls", _) => self.config = config.libcalls(true),
+            ("optimize-visible-memory", _) => self.config = config.optimize_visible_memory(true),
             ("module-wide-regions", _) => self.module_wide_regions = true,
             ("visible-after-trap", "nothing") => self.visible_after_trap = Memory::Nothing,
             ("visible-after-trap", id) => {

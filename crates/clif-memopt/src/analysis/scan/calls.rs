@@ -1,7 +1,7 @@
 //! Turns a call, and what is known about its callee, into ops.
 
 use super::walk::Walk;
-use super::{Kind, ObjectData, ObjectKind, Op, Origin, UNKNOWN_SIZE, foreign_region};
+use super::{ERRNO_SIZE, Kind, ObjectData, ObjectKind, Op, Origin, UNKNOWN_SIZE, foreign_region};
 use crate::facts::{Access, Borrow, Extent, FunctionFacts, Memory, Role};
 use crate::model::call::{Call, CallTarget, handler_contexts, is_observed};
 use crate::model::constant::constant;
@@ -25,7 +25,12 @@ impl Walk<'_> {
         // A tail call outlives our objects, so nothing can be lent to it.
         let facts = self.around.callees.of(self.func, &call).facts.filter(|_| !opcode.is_return());
         let is_simple = !is_observed && !opcode.is_terminator();
-        match facts.and_then(|it| it.role).filter(|_| is_simple) {
+        let role = facts.and_then(|it| it.role);
+        self.scan.census.has_hidden_edges |= role == Some(Role::ReturnsTwice);
+        if matches!(role, Some(Role::Malloc | Role::Calloc | Role::Free)) {
+            self.push(Op { size: ERRNO_SIZE, keeps_mappings: true, ..self.blank(Kind::Write) });
+        }
+        match role.filter(|_| is_simple) {
             Some(role @ (Role::Memcpy | Role::Memmove | Role::Memset)) => {
                 self.transfer(&call, role)
             }
@@ -95,11 +100,13 @@ impl Walk<'_> {
         callees.facts.runtimes.iter().any(|it| callees.reaches(self.func, call, &it.retain))
     }
 
-    /// It changes only a count, which no op reads, but it must not be dropped.
+    /// It changes only a count, but that may lie anywhere, and the program may read it itself.
     fn retain(&mut self, call: &Call) {
         self.scan.census.calls += 1;
         call.args.iter().for_each(|&arg| _ = self.number(arg));
-        self.push(Op { is_volatile: true, ..self.blank(Kind::Call { leaves: false }) });
+        self.push(self.blank(Kind::Read));
+        self.push(Op { keeps_mappings: true, ..self.blank(Kind::Write) });
+        self.push(self.blank(Kind::Call { leaves: false }));
     }
 
     fn free(&mut self, call: &Call) {
@@ -121,7 +128,7 @@ impl Walk<'_> {
         let returned = facts
             .and_then(FunctionFacts::returned_param)
             .filter(|_| !call.signature.returns.is_empty());
-        let is_aligned = facts.is_some_and(|it| it.assumes_alignment);
+        let alignment = facts.map_or(0, |it| it.assumed_alignment);
         let ends_block = self.func.dfg.insts[self.inst].opcode().is_terminator();
         let mut written = SmallVec::<[(usize, u32, Option<u32>); 4]>::new();
         for (index, (&arg, abi)) in call.args.iter().zip(&call.signature.params).enumerate() {
@@ -148,7 +155,7 @@ impl Walk<'_> {
             let reach = size.max(param.readable).max(param.writable);
             let is_unused = access == Access::Unused && param.readable > 0;
             if is_unused || matches!(access, Access::Read | Access::ReadWrite) {
-                self.through(call, index, Op { size: reach, is_aligned, ..self.blank(Kind::Read) });
+                self.through(call, index, Op { size: reach, alignment, ..self.blank(Kind::Read) });
             }
             if param.writable > 0 || !matches!(access, Access::Read | Access::Unused) {
                 let is_certain =
@@ -157,7 +164,7 @@ impl Walk<'_> {
             }
         }
         for &(index, size, _) in &written {
-            self.through(call, index, Op { size, is_aligned, ..self.blank(Kind::Write) });
+            self.through(call, index, Op { size, alignment, ..self.blank(Kind::Write) });
         }
         // Our frame is gone by the time that the callee of a tail call runs.
         if self.func.dfg.insts[self.inst].opcode().is_return() {

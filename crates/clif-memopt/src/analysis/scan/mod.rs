@@ -27,6 +27,9 @@ use cranelift_codegen::ir::{AliasRegion, DataFlowGraph, Inst, StackSlot, TrapCod
 use cranelift_entity::packed_option::PackedOption;
 use cranelift_entity::{EntityRef, PrimaryMap};
 
+/// The size of `errno`. A write of this size without an address is one to `errno`.
+pub(crate) const ERRNO_SIZE: u32 = 4;
+
 /// The size of a range that may lie anywhere around its address.
 pub(crate) const UNKNOWN_SIZE: u32 = u32::MAX;
 
@@ -81,8 +84,12 @@ pub(crate) struct Op {
     pub(crate) inst: Inst,
     pub(super) node: u32,
     pub(crate) is_volatile: bool,
-    /// Whether it, or an access that its callee makes, is marked `aligned`.
-    pub(crate) is_aligned: bool,
+    /// The width of the widest `aligned` access that it, or its callee, makes; zero if none is.
+    pub(crate) alignment: u8,
+    /// Whether its variable offset may take it from its origin's object into another.
+    pub(crate) may_stray: bool,
+    /// For a callee's write to any memory, whether the callee is known to unmap none.
+    pub(crate) keeps_mappings: bool,
     /// For a copy's destination, whether the source may overlap it.
     pub(crate) is_move: bool,
     /// Whether the running pass has pointed it elsewhere, so that it may not be what it says.
@@ -184,6 +191,8 @@ pub(crate) struct Census {
     pub(crate) has_tagged_heap_store: bool,
     pub(crate) has_untagged_access: bool,
     pub(crate) has_volatile: bool,
+    /// Whether a load is marked `can_move`.
+    pub(crate) has_movable_load: bool,
     pub(crate) has_spectre_guard: bool,
     pub(crate) inspects_frame: bool,
     /// Whether control may arrive somewhere other than by the graph's edges.
@@ -201,6 +210,8 @@ pub(crate) struct Scan {
     pub(crate) addresses: Addresses,
     /// The instructions that extend a loaded integer, or another one's result.
     pub(crate) extensions: Vec<Inst>,
+    /// For each node, whether an edge from a waiting loop leads to it. Empty if none does.
+    pub(crate) follows_wait: Vec<bool>,
     pub(super) mappings: Mappings,
     pub(super) after_trap: AfterTrap,
     starts: Vec<u32>,
@@ -257,7 +268,7 @@ impl Scan {
     /// The slot that an op's address surely points into.
     pub(crate) fn slot_of(&self, op: &Op) -> Option<StackSlot> {
         let data = &self.objects[op.origin.object()?];
-        data.slot().filter(|_| data.is_traced || op.origin.offset().is_some())
+        data.slot().filter(|_| !op.may_stray && (data.is_traced || op.origin.offset().is_some()))
     }
 
     /// The pointers among which a choice is made, in the order of its operands or edges.

@@ -1,6 +1,6 @@
 //! The objects that pointers are followed into, and what becomes of their addresses.
 
-use super::{Scan, UNKNOWN_SIZE};
+use super::{Kind, Scan, UNKNOWN_SIZE};
 use crate::remark::Obstacle;
 use cranelift_codegen::ir::{Inst, StackSlot, Value};
 use cranelift_entity::entity_impl;
@@ -218,6 +218,21 @@ impl ObjectData {
 }
 
 impl Scan {
+    /// Once a slot has escaped, the program may know how far it is from another object, as with a
+    /// self-relative pointer. A copy or fill of variable length only runs on within the slot.
+    pub(super) fn find_stray_accesses(&mut self) {
+        if !self.slots().any(|it| it.1.is_indexed && it.1.escape.is_some()) {
+            return;
+        }
+        for (at, op) in self.ops.iter_mut().enumerate() {
+            let Some(data) = op.origin.object().map(|it| &self.objects[it]) else { continue };
+            let is_lent = op.size == UNKNOWN_SIZE && matches!(op.kind, Kind::Read | Kind::Write);
+            op.may_stray = (op.origin.offset().is_none() || is_lent)
+                && data.escape.is_some()
+                && data.exposed_from as usize <= at;
+        }
+    }
+
     /// Passes what happened to each choice on to the objects that it chooses among.
     pub(super) fn settle_choices(&mut self) {
         for choice in self.objects.keys().rev() {

@@ -2,8 +2,9 @@
 
 use super::walk::{Surroundings, Walk};
 use super::{Kind, ObjectData, Op, Scan};
+use crate::model::constant::literal;
 use crate::remark::Obstacle;
-use cranelift_codegen::ir::{DebugTag, Function, Inst};
+use cranelift_codegen::ir::{DebugTag, Function, Inst, StackSlot};
 
 impl ObjectData {
     pub(super) fn pin(&mut self, why: Obstacle, blame: Option<Inst>) {
@@ -27,10 +28,31 @@ impl Walk<'_> {
 }
 
 impl Scan {
+    /// Pins those of `roots`, which is sorted, that are given what may be a pointer into the heap.
+    pub(super) fn pin_roots(&mut self, func: &Function, roots: &[StackSlot]) {
+        for at in (0..self.ops.len()).take_while(|_| !roots.is_empty()) {
+            let op = &self.ops[at];
+            let may_be_reference = match op.kind {
+                Kind::Store => {
+                    !self.is_slot_address(op.value())
+                        && literal(&func.dfg, op.value()).is_none_or(|it| it >= 4096)
+                }
+                kind => kind == Kind::CopyTo,
+            };
+            if let Some(slot) =
+                self.slot_of(op).filter(|it| may_be_reference && roots.binary_search(it).is_ok())
+            {
+                self.objects[Self::slot_object(slot)].pin(Obstacle::Pinned, None);
+                self.census.has_pinned_slot = true;
+            }
+        }
+    }
+
     /// Demotes each access to such memory to a read or write that must stay as it is.
     pub(super) fn freeze_volatile(&mut self, func: &Function, around: &Surroundings) {
         let facts = around.callees.facts;
-        let mut all_tagged = facts.all_volatile;
+        let all_visible = facts.all_volatile || around.keeps_visible_memory;
+        let mut all_tagged = all_visible;
         let slots = around.own.iter().flat_map(|it| &it.volatile_slots);
         for &slot in slots.filter(|&&it| func.sized_stack_slots.is_valid(it)) {
             let data = &mut self.objects[Self::slot_object(slot)];
@@ -47,7 +69,7 @@ impl Scan {
             let slot = scan.slot_of(op).map(|it| &scan.objects[Self::slot_object(it)]);
             match (slot, op.region.expand()) {
                 (Some(slot), _) if slot.is_pinned => true,
-                (Some(slot), _) if facts.all_volatile => !slot.is_private(),
+                (Some(slot), _) if all_visible => !slot.is_private(),
                 (Some(_), None) => false,
                 (_, Some(region)) if func.dfg.alias_regions.is_valid(region) => {
                     all_tagged || facts.is_volatile_region(func.dfg.alias_regions[region].user_id)
@@ -57,7 +79,8 @@ impl Scan {
         };
         for at in 0..self.ops.len() {
             let op = self.ops[at];
-            if (op.is_reader() || op.is_writer()) && is_volatile(self, &op) {
+            let is_marker = op.kind == Kind::Reset && op.address.is_none();
+            if (op.is_reader() || op.is_writer()) && !is_marker && is_volatile(self, &op) {
                 self.census.has_volatile = true;
                 self.freeze(at);
             }

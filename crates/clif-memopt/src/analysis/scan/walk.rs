@@ -13,6 +13,7 @@ use crate::model::callees::Callees;
 use crate::model::effect::{Effect, inspects_frame};
 use crate::model::value::{bytes_in, resolve};
 use crate::remark::Obstacle;
+use alloc::vec::Vec;
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{
     ArgumentPurpose, Function, Inst, InstructionData, Opcode, StackSlot, Value,
@@ -29,6 +30,10 @@ pub(crate) struct Surroundings<'a> {
     pub(crate) visible_after_trap: &'a Memory,
     /// The `nop`s at which the life of an inlined slot begins or ends.
     pub(crate) lifetimes: Map<Inst, Marker>,
+    /// Whether every access to visible memory must stay as it is written.
+    pub(crate) keeps_visible_memory: bool,
+    /// The slots that may be there for a collector that scans the stack.
+    pub(crate) roots: Vec<StackSlot>,
 }
 
 impl Surroundings<'_> {
@@ -60,6 +65,7 @@ impl Scan {
     pub(crate) fn compute(&mut self, func: &Function, cfg: &Cfg, around: &Surroundings) {
         restart(&mut self.ops, func.dfg.num_insts() / 2);
         self.places.clear();
+        self.follows_wait.clear();
         self.addresses.forget();
         restart(&mut self.starts, cfg.len() + 1);
         self.choice_inputs.clear();
@@ -75,6 +81,8 @@ impl Scan {
         self.starts.push(self.ops.len() as u32);
 
         self.settle_choices();
+        self.find_stray_accesses();
+        self.pin_roots(func, &around.roots);
         self.freeze_volatile(func, around);
         let mut tagged = self.objects.values().filter(|it| it.has_tagged_store);
         self.census.has_tagged_heap_store |=
@@ -221,16 +229,24 @@ impl Walk<'_> {
 
     #[inline(always)]
     fn access(&mut self, access: &Access) {
-        let kind = match (access.is_store, access.is_transparent()) {
+        let is_volatile = access.flags.is_volatile(&self.func.dfg);
+        self.scan.census.has_volatile |= is_volatile;
+        let kind = match (access.is_store, access.is_transparent() && !is_volatile) {
             (false, true) => Kind::Load,
             (true, true) => Kind::Store,
             (false, false) => Kind::Read,
             (true, false) => Kind::Write,
         };
-        let (trap, region) = (access.flags.trap_code(), access.flags.region());
+        let (trap, region) =
+            (access.flags.trap_code(), access.flags.region().filter(|_| !is_volatile));
         let op = Op {
             trap,
-            is_aligned: access.flags.is_aligned(),
+            is_volatile,
+            alignment: if access.flags.is_aligned() {
+                bytes_in(access.ty).min(16) as u8
+            } else {
+                0
+            },
             offset: access.offset,
             operand: access.address_operand() as u16,
             size: Some(bytes_in(access.ty)).filter(|&it| it > 0).unwrap_or(UNKNOWN_SIZE),
@@ -250,6 +266,7 @@ impl Walk<'_> {
             }
         } else {
             self.scan.census.loads += 1;
+            self.scan.census.has_movable_load |= access.flags.can_move();
             self.scan.values[access.value.index()].load = self.first_op + 1;
         }
         self.push_access(op, access.address, origin);
@@ -272,7 +289,9 @@ impl Walk<'_> {
             inst: self.inst,
             node: self.node as u32,
             is_volatile: false,
-            is_aligned: false,
+            alignment: 0,
+            may_stray: false,
+            keeps_mappings: false,
             is_move: false,
             is_redirected: false,
             trap: None,

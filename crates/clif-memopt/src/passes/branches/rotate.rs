@@ -37,6 +37,7 @@ pub(super) fn run(unit: &mut Unit, scratch: &mut Scratch) -> bool {
         if tests_first
             && cost(unit, scratch, header) <= MOST_COPIED
             && has_steady_access(unit, header)
+            && !unit.scan.ops_in(header).any(|at| unit.loop_waiting_on(at).is_some())
             && unit.need_frontiers()
             && unit.allow(Rule::RotateLoop, unit.cfg.block(header))
         {

@@ -2,7 +2,9 @@
 //!
 //! # Soundness
 //!
-//! Nothing can tell whether a block that is only passed to `free` ever existed. A fill of the
+//! Nothing can tell whether a block that is only passed to `free` ever existed, unless it is so
+//! large that the allocator may refuse it and set `errno`.
+//! A fill of the
 //! whole block, with no write since the `malloc`, leaves what `calloc` would have; on a path
 //! without the fill, zeros are as good as arbitrary bytes.
 
@@ -20,6 +22,9 @@ use alloc::vec::Vec;
 use cranelift_codegen::ir::InstBuilder;
 use cranelift_codegen::ir::types::I64;
 
+/// The largest request that an allocator is taken to grant.
+const LARGEST_REMOVED: u32 = 1 << 24;
+
 pub(super) fn run(unit: &mut Unit) {
     unit.need_places();
     let scan = &*unit.scan;
@@ -34,6 +39,9 @@ pub(super) fn run(unit: &mut Unit) {
                 let own = &own[..own.partition_point(|it| it.0 == block)];
                 if own.len() == usize::from(unit.scan.uses(block))
                     && own.len() < 255
+                    && op.origin.object().is_some_and(|it| {
+                        (1..=LARGEST_REMOVED).contains(&unit.scan.objects[it].readable)
+                    })
                     && unit.allow(Rule::RemoveAllocation, op.inst)
                 {
                     for at in own.iter().map(|it| it.1).chain([at]) {

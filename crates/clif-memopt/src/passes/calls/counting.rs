@@ -2,8 +2,8 @@
 //!
 //! # Soundness
 //!
-//! Counts are reached only through the helpers, and only a release can lower one. So a retain can
-//! be delayed past anything but an unknown call or a way out of the function. If it then meets a
+//! Only a release can lower a count, so a retain can be delayed past anything but an unknown call,
+//! a way out of the function, or an access that may see the count. If it then meets a
 //! release of its own object, the count was positive before and is the same after. If it meets an
 //! autorelease, or the store and release that replace a cell's contents, the runtime has one
 //! helper that does the same. The fused call stands where the last one did, with its stack map.
@@ -88,6 +88,14 @@ fn can_pass(unit: &mut Unit, runtime: &RefCounting, at: usize) -> bool {
         || (!is_unknown_write && op.kind != Kind::Return && !unit.may_leave(at))
 }
 
+/// A frontend may read a count itself, as for copy-on-write, through any pointer.
+fn may_see_count(unit: &Unit, runtime: &RefCounting, at: usize) -> bool {
+    let op = &unit.scan.ops[at];
+    (op.is_reader() || op.is_writer())
+        && unit.scan.is_visible(at, &unit.scan.places[at])
+        && !is_retain(unit, runtime, at)
+}
+
 /// The first op that a retain cannot pass, if every path from it comes to the same one.
 fn next_stop(unit: &mut Unit, runtime: &RefCounting, retain: usize) -> Option<usize> {
     let mut points =
@@ -118,21 +126,29 @@ fn delay_retain(
     object: Value,
 ) -> Option<()> {
     let stop = next_stop(unit, runtime, retain)?;
+    let mut sighted = SmallVec::<[usize; 4]>::new();
+    unit.scan
+        .all_between(unit.cfg, retain, stop, |at| {
+            sighted.extend(may_see_count(unit, runtime, at).then_some(at));
+            true
+        })
+        .then_some(())?;
     let stop = unit.scan.ops_of(stop).end - 1;
     let (first, last) = (unit.scan.ops[retain].inst, unit.scan.ops[stop].inst);
     if let Some(released) = argument(unit, stop, Some(&runtime.release)) {
         if !is_retained(unit, first, object, released) {
-            return store_strong(unit, runtime, (retain, object), (stop, released));
+            return store_strong(unit, runtime, (retain, object), (stop, released), &sighted);
         }
         let is_void = !unit.func.dfg.has_results(last);
-        (is_void && unit.allow(Rule::CancelRetainRelease, first)).then_some(())?;
+        (is_void && sighted.is_empty() && unit.allow(Rule::CancelRetainRelease, first))
+            .then_some(())?;
         remove(unit.func, last);
         unit.scan.forget(stop);
     } else {
         let call = call_to(unit, stop, runtime.autorelease.as_ref(), 1)
             .filter(|it| is_retained(unit, first, object, it.args[0]))?;
         let fused = helper(unit, runtime.retain_autorelease.as_ref()?, call.signature.clone())?;
-        unit.allow(Rule::FuseRetainAutorelease, first).then_some(())?;
+        (sighted.is_empty() && unit.allow(Rule::FuseRetainAutorelease, first)).then_some(())?;
         fused.take_over(unit.func, last, &[object]);
     }
     replace(unit.func, first, object);
@@ -150,6 +166,7 @@ fn store_strong(
     runtime: &RefCounting,
     (retain, new): (usize, Value),
     (release, old): (usize, Value),
+    sighted: &[usize],
 ) -> Option<()> {
     let scan = &*unit.scan;
     let (load, block) = (scan.load_of(old)?, scan.ops_in(scan.ops[release].node()));
@@ -160,6 +177,8 @@ fn store_strong(
     let (first, last) = (scan.ops[retain].inst, scan.ops[release].inst);
     let is_shaped = op.kind == Kind::Store
         && op.size == 8
+// The cell holds a reference, and so is no count.
+&& sighted.iter().all(|&at| at == load || at == store)
         && is_retained(unit, first, new, op.value())
         && (block.start..store).contains(&load)
         && store - load <= REACH

@@ -95,4 +95,10 @@ fn make_direct(unit: &mut Unit, at: usize) {
         _ => unreachable!("an indirect call"),
     };
     dfg.insts[inst] = direct;
+    // The callee's address is no longer the first operand.
+    let first = unit.extended_operands.partition_point(|it| it.0 < inst);
+    unit.extended_operands[first..]
+        .iter_mut()
+        .take_while(|it| it.0 == inst)
+        .for_each(|it| it.1 -= 1);
 }

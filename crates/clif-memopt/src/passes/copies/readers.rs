@@ -107,7 +107,7 @@ fn try_reader(unit: &mut Unit, copy: &Copy, at: usize, inside: u32) {
     });
     if !(is_by_value || own.into_iter().all(is_harmless))
         || !scan.all_between(unit.cfg, copy.ops.end - 1, scan.ops_of(at).start, is_harmless)
-        || (op.kind == Kind::Read && !is_by_value && !is_as_aligned(unit, copy, op.is_aligned))
+        || (op.kind == Kind::Read && !is_by_value && !is_as_aligned(unit, copy, op.alignment > 0))
     {
         return;
     }

@@ -46,7 +46,9 @@ impl End {
         if all.len() > MOST_OPS
             || data.is_compared
             || data.is_pinned
-            || all.iter().any(|it| unit.scan.ops[it.1].region.is_some())
+            || all
+                .iter()
+                .any(|it| unit.scan.ops[it.1].region.is_some() || unit.scan.ops[it.1].is_volatile)
         {
             return None;
         }
@@ -68,7 +70,7 @@ impl End {
 
     fn alignment(&self, unit: &Unit) -> u32 {
         let is_relied_on =
-            !self.data.is_private() || self.ops.iter().any(|&at| unit.scan.ops[at].is_aligned);
+            !self.data.is_private() || self.ops.iter().any(|&at| unit.scan.ops[at].alignment > 0);
         needed_alignment(unit, self.slot, is_relied_on)
     }
 }
@@ -86,7 +88,7 @@ pub(super) fn alignment(unit: &Unit, at: usize) -> u32 {
             1 << offset.trailing_zeros().min(needed_alignment(unit, slot, true).ilog2())
         }
         // Some frontends call every access aligned, but no scalar needs more than the target forgives.
-        _ if op.is_aligned => op.size.min(8),
+        _ if op.alignment > 0 => op.size.min(8),
         _ => 1,
     }
 }

@@ -33,6 +33,8 @@ struct Write {
     place: Place,
     share: u32,
     can_trap: bool,
+    /// Whether it writes zeros, which may be there to wipe a secret before its memory is given up.
+    is_wipe: bool,
     /// The shares that something may observe.
     observed: Shares,
     /// The stores that would trap in its stead.
@@ -77,8 +79,9 @@ impl Search {
         let share =
             if place.is_sized() { place.size.div_ceil(Shares::BITS).max(1) } else { place.size };
         let (observed, heirs, is_overwritten) = Default::default();
+        let is_wipe = super::writes_zeros(unit, at);
         let mut write =
-            Write { at, place, share, can_trap: false, observed, heirs, is_overwritten };
+            Write { at, place, share, can_trap: false, is_wipe, observed, heirs, is_overwritten };
         write.can_trap = unit.may_leave(at);
         self.search(unit, &mut write);
         self.touched.drain(..).for_each(|node| self.entered[node] = 0);
@@ -100,7 +103,7 @@ impl Search {
     fn search(&mut self, unit: &mut Unit, write: &mut Write) {
         let op = unit.scan.ops[write.at];
         let is_in_slot = unit.scan.is_in_slot(&write.place);
-        let may_loop = is_in_slot && unit.scan.birth(&write.place) == 0;
+        let is_fixed_slot = is_in_slot && unit.scan.birth(&write.place) == 0;
         let limit = if is_in_slot { STEPS_IN_SLOT } else { STEPS };
         let mut steps = 0;
         self.paths.clear();
@@ -125,6 +128,9 @@ impl Search {
                 break;
             }
             for next in successors.filter(|_| pending != 0) {
+                // Another thread may read an escaped slot while a loop waits for it.
+                let may_loop = is_fixed_slot
+                    && !unit.scan.is_visible(unit.scan.ops_in(node).end, &write.place);
                 // A store before a loop proves the loop's stores safe, so it is worth more than they are.
                 if (next <= node && !may_loop) || (write.can_trap && unit.cfg.is_header(next)) {
                     write.observed |= pending;
@@ -165,6 +171,12 @@ fn pass(unit: &mut Unit, write: &mut Write, at: usize, mut pending: Shares) -> S
     }
     let is_seen = match op.kind {
         _ if pending == 0 => false,
+        Kind::Return | Kind::Reset | Kind::Zero | Kind::Free
+            if write.is_wipe && (op.kind == Kind::Return || unit.scan.renews(at, &place)) =>
+        {
+            write.observed |= pending;
+            return 0;
+        }
         Kind::Return => write.can_trap || !unit.scan.dies_on_return(at, &place),
         _ if write.can_trap => unit.scan.must_follow(at, write.at) || unit.may_leave(at),
         _ => unit.scan.is_visible_on_leaving(at, &place) && unit.may_leave(at),

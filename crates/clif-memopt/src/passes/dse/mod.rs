@@ -10,8 +10,10 @@
 //!
 //! A byte is dead if every path overwrites it, or ends its object's life, before anything can
 //! read it. A call that may leave and anything that may trap read all visible memory. Outside
-//! slots no path may take a back edge, since the loop might never end and the address might
-//! change. A store that can itself trap goes only if the next effect on every path is a store
+//! private slots no path may take a back edge, since the loop might never end, or wait for another
+//! thread, and the address might change. Zeros may wipe a secret, so death does not make them dead
+//! unless nothing else is written there.
+//! A store that can itself trap goes only if the next effect on every path is a store
 //! that traps in the same way. A store that changes nothing goes only if it cannot trap.
 
 mod dead;
@@ -20,6 +22,7 @@ mod unchanged;
 use crate::analysis::reset;
 use crate::analysis::scan::Kind;
 use crate::analysis::traffic::Traffic;
+use crate::model::constant::is_zero;
 use crate::rewrite::transfer::Transfer;
 use crate::rewrite::values::remove;
 use crate::rule::Rule;
@@ -31,6 +34,8 @@ use cranelift_entity::EntityRef;
 pub(crate) struct Scratch {
     /// For each object, how many ops read it.
     readers: Vec<u32>,
+    /// For each object, how many ops write something other than zeros to it.
+    fillers: Vec<u32>,
     search: dead::Search,
     traffic: Traffic,
 }
@@ -44,6 +49,13 @@ pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
     {
         scratch.readers[object.index()] += 1;
     }
+    reset(&mut scratch.fillers, unit.scan.objects.len(), 0);
+    for (at, op) in unit.scan.ops.iter().enumerate() {
+        if let Some(object) = op.origin.object().filter(|_| may_leave_secret(unit, at)) {
+            scratch.fillers[object.index()] += 1;
+        }
+    }
+    let mut unread_zeros = Vec::new();
     scratch.search.reset(unit.cfg);
     let is_removable = |unit: &Unit, at: usize| {
         matches!(unit.scan.ops[at].kind, Kind::Store | Kind::Fill | Kind::CopyTo)
@@ -61,17 +73,26 @@ pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
                 && unit.scan.is_private(&unit.scan.places[at])
                 && !unit.may_leave(at)
             {
+                if writes_zeros(unit, at) {
+                    unread_zeros.push(at);
+                    continue;
+                }
                 Some(Rule::RemoveUnreadStore)
             } else {
                 scratch.search.examine(unit, at)
             };
             let source =
                 (unit.scan.ops[at].kind == Kind::CopyTo).then(|| unit.scan.ops[at - 1].origin);
-            if rule.is_some_and(|rule| delete(unit, at, rule))
-                && let Some(object) = source.and_then(|it| it.object())
-            {
-                scratch.readers[object.index()] -= 1;
+            let filled = unit.scan.ops[at].origin.object().filter(|_| may_leave_secret(unit, at));
+            if rule.is_some_and(|rule| delete(unit, at, rule)) {
+                source.and_then(|it| it.object()).inspect(|it| scratch.readers[it.index()] -= 1);
+                filled.inspect(|it| scratch.fillers[it.index()] -= 1);
             }
+        }
+    }
+    for at in unread_zeros {
+        if unit.scan.ops[at].origin.object().is_some_and(|it| scratch.fillers[it.index()] == 0) {
+            delete(unit, at, Rule::RemoveUnreadStore);
         }
     }
     scratch.traffic.reset(unit.scan);
@@ -85,6 +106,16 @@ pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
     }
     unit.is_routine = unit.scan.census.allocations == 0;
     if unit.is_routine { unit.instructions_removed() } else { unit.instructions_changed() }
+}
+
+fn writes_zeros(unit: &Unit, at: usize) -> bool {
+    let op = &unit.scan.ops[at];
+    matches!(op.kind, Kind::Store | Kind::Fill) && is_zero(&unit.func.dfg, op.value())
+}
+
+fn may_leave_secret(unit: &Unit, at: usize) -> bool {
+    let kind = unit.scan.ops[at].kind;
+    matches!(kind, Kind::Store | Kind::Fill | Kind::CopyTo | Kind::Write) && !writes_zeros(unit, at)
 }
 
 fn delete(unit: &mut Unit, at: usize, rule: Rule) -> bool {

@@ -145,6 +145,7 @@ fn forward(unit: &mut Unit, scratch: &mut Scratch, at: usize) {
             }
         }
         Contents::Untouched(_) => {}
+        Contents::AfterWait => unit.gate.blocked(op.inst, Obstacle::Poll, None),
         Contents::Unknown => unit.gate.blocked(op.inst, Obstacle::TooFar, None),
     }
 }

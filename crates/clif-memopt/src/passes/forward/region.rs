@@ -78,6 +78,9 @@ pub(super) struct Region {
     pub(super) order: Vec<usize>,
     blocker: Option<usize>,
     met_poll: bool,
+    /// Whether some path waits for another thread. A frontend may have put its first test before
+    /// the loop, so the load is then made anew on every path.
+    met_wait: bool,
     /// Whether any load has been put on an edge.
     pub(super) has_reloaded: bool,
     pressure: Pressure,
@@ -138,7 +141,7 @@ impl Region {
         self.visits.clear();
         self.edges.clear();
         self.found.clear();
-        (self.blocker, self.met_poll) = (None, false);
+        (self.blocker, self.met_poll, self.met_wait) = (None, false, false);
         let place = unit.scan.places[query.at];
         self.visit(query.join);
         let mut next = 0;
@@ -159,7 +162,7 @@ impl Region {
             }
             next += 1;
         }
-        true
+        !self.met_wait
     }
 
     fn visit(&mut self, node: Node) -> Offer {
@@ -284,6 +287,10 @@ impl Region {
                 Offer::Entering(0)
             }
             Contents::Untouched(_) if within == Within::Block => self.visit(node),
+            Contents::AfterWait => {
+                (self.met_poll, self.met_wait) = (true, true);
+                Offer::Barred
+            }
             Contents::Clobbered(by) => {
                 self.blocker.get_or_insert(by);
                 Offer::Nothing

@@ -93,7 +93,7 @@ impl Lives {
             let first = life.ops.map_or(at, |it| it.0);
             let home = scan.ops[first].node();
             life.ops = Some((first, at));
-            life.is_tagged |= op.region.is_some();
+            life.is_tagged |= op.region.is_some() || op.is_volatile;
             let start =
                 op.origin.offset().map(|it| i64::from(it) - hull.start).filter(|&it| it >= 0);
             let end = start.map(|it| it + i64::from(op.size));

@@ -8,7 +8,7 @@ use crate::model::program::Body;
 use crate::rewrite::edges::new_block;
 use crate::rewrite::splice::{Counterparts, Splice};
 use crate::rewrite::transfer::Memory;
-use crate::rewrite::values::{alias, before, locate, remove};
+use crate::rewrite::values::{alias, before, extend_operand, locate, remove};
 use crate::unit::Unit;
 use alloc::vec::Vec;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
@@ -23,6 +23,11 @@ type Values = SmallVec<[Value; 8]>;
 type Args = SmallVec<[BlockArg; 8]>;
 
 pub(super) fn inline(unit: &mut Unit, map: &mut Counterparts, call: Inst, body: &Body) {
+    if body.passes_narrow {
+        let operands = &unit.extended_operands;
+        let own = &operands[operands.partition_point(|it| it.0 < call)..];
+        own.iter().take_while(|it| it.0 == call).for_each(|&it| extend_operand(unit.func, it));
+    }
     let func = &mut *unit.func;
     let block = func.layout.inst_block(call).expect("the call is in the layout");
     let mut args = Values::from_slice(func.dfg.inst_args(call));
@@ -33,7 +38,11 @@ pub(super) fn inline(unit: &mut Unit, map: &mut Counterparts, call: Inst, body: 
     let layout = &body.func.layout;
     let blocks = core::iter::successors(layout.entry_block(), |&it| layout.next_block(it));
     let keeps_regions = unit.config.module_wide_regions;
-    Splice { from: &body.func, into: func, map, keeps_regions, srcloc }.copy(blocks, block, &args);
+    let keeps_locations = unit.config.module_wide_source_locations;
+    Splice { from: &body.func, into: func, map, keeps_regions, keeps_locations, srcloc }
+        .copy(blocks, block, &args);
+    unit.around.roots.extend(body.roots.iter().filter_map(|&it| map.slot(it)));
+    unit.around.roots.sort_unstable();
 
     let stack_map: Vec<_> = func.dfg.user_stack_map_entries(call).unwrap_or_default().to_vec();
     let handlers = func.dfg.insts[call].exception_table();

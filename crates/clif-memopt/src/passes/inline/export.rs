@@ -4,6 +4,7 @@ use super::Scratch;
 use super::cost::{LARGEST_BODY, of_instruction};
 use crate::analysis::scan::{Kind, ObjectKind};
 use crate::facts::Inline;
+use crate::model::call::is_unextended;
 use crate::model::call::{Call, CallTarget};
 use crate::model::constant::{Assumption, constant_given};
 use crate::model::program::{Body, Savings};
@@ -12,7 +13,7 @@ use crate::rewrite::splice::Splice;
 use crate::unit::Unit;
 use alloc::vec;
 use alloc::vec::Vec;
-use cranelift_codegen::ir::{Function, InstructionData, SourceLoc};
+use cranelift_codegen::ir::{Function, InstructionData, Opcode, SourceLoc};
 use cranelift_codegen::isa::CallConv;
 
 /// The largest body that the embedder can force.
@@ -48,12 +49,19 @@ pub(crate) fn body(unit: &mut Unit, scratch: &mut Scratch) -> Option<Body> {
         func.signature.params.iter().map(|it| copy.dfg.append_block_param(entry, it.value_type));
     let params: Vec<_> = params.collect();
     let (keeps_regions, srcloc) = (unit.config.module_wide_regions, SourceLoc::default());
-    Splice { from: func, into: &mut copy, map: &mut scratch.counterparts, keeps_regions, srcloc }
+    let (map, keeps_locations) =
+        (&mut scratch.counterparts, unit.config.module_wide_source_locations);
+    Splice { from: func, into: &mut copy, map, keeps_regions, keeps_locations, srcloc }
         .copy(blocks, entry, &params);
     if release::has_stack_limit(func) {
         release::mark_stack_limit(&mut copy);
     }
+    let is_return = |inst| func.dfg.insts[inst].opcode() == Opcode::Return;
+    let mut callees = copy.dfg.signatures.values();
     Some(Body {
+        roots: unit.around.roots.iter().filter_map(|&it| scratch.counterparts.slot(it)).collect(),
+        passes_narrow: callees.any(|it| it.params.iter().any(is_unextended)),
+        returns_extended: unit.extended_operands.iter().any(|it| is_return(it.0)),
         func: copy,
         cost,
         savings: savings(unit, cost),

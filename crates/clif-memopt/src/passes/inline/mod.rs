@@ -16,7 +16,7 @@ pub(crate) use export::body;
 
 use crate::analysis::scan::Kind;
 use crate::model::access::Flags;
-use crate::model::call::Call;
+use crate::model::call::{Call, is_unextended};
 use crate::model::program::Body;
 use crate::model::release;
 use crate::rewrite::splice::Counterparts;
@@ -153,6 +153,8 @@ fn is_legal(unit: &Unit, inst: Inst, call: &Call, body: &Body) -> bool {
         || body.handler_convention.is_none_or(|it| it == Some(call.signature.call_conv));
     call.signature.params.iter().filter_map(|it| by_value_size(it.purpose)).all(can_copy)
         && !unit.func.debug_tags.has(inst)
+// Its returns would become ours, and nothing would extend what they return.
+&& !(opcode.is_return() && call.signature.returns.iter().any(is_unextended))
  // Cranelift cannot give a stack map to a call that passes a structure by value.
  && (unit.func.dfg.user_stack_map_entries(inst).is_none() || !passes_by_value(&body.func))
         && can_locate(unit.func, &body.func)
@@ -187,7 +189,7 @@ fn strip_regions(unit: &mut Unit) {
         if let Some(flags) = dfg.insts[inst]
             .memflags()
             .map(|it| Flags::of(dfg, it))
-            .filter(|it| it.region().is_some())
+            .filter(|it| it.region().is_some() && !it.is_volatile(dfg))
         {
             flags.with_region(None).set_on(dfg, inst);
         }

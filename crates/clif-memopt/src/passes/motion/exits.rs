@@ -161,9 +161,10 @@ fn promote(unit: &mut Unit, found: &Loop, store: usize) -> Option<()> {
 
 fn has_poll(unit: &mut Unit, found: &Loop) -> bool {
     found.ops.iter().any(|&at| {
-        unit.scan.ops[at].kind == Kind::Load
-            && unit.scan.birth(&unit.scan.places[at]) < found.header
-            && unit.is_poll(at, unit.loops.depth(found.header))
+        unit.loop_waiting_on(at).is_some()
+            || (unit.scan.ops[at].kind == Kind::Load
+                && unit.scan.birth(&unit.scan.places[at]) < found.header
+                && unit.is_poll(at, unit.loops.depth(found.header)))
     })
 }
 

@@ -13,6 +13,7 @@ use crate::analysis::reset;
 use crate::analysis::scan::Kind;
 use crate::model::access::Access;
 use crate::model::call::handler_contexts;
+use crate::model::constant::is_zero;
 use crate::model::effect::Effect;
 use crate::model::value::{operands, resolve};
 use crate::rule::Rule;
@@ -124,6 +125,19 @@ fn sink_stores(unit: &mut Unit, scratch: &mut Scratch) {
             include(unit, &mut scratch.read_in[object.index()], op.node());
         }
     }
+    let mut first_write = alloc::vec![usize::MAX; unit.scan.objects.len()];
+    for (at, op) in unit
+        .scan
+        .ops
+        .iter()
+        .enumerate()
+        .rev()
+        .filter(|it| it.1.is_writer() && it.1.kind != Kind::Reset)
+    {
+        if let Some(object) = op.origin.object() {
+            first_write[object.index()] = at;
+        }
+    }
     for at in (0..unit.scan.ops.len()).rev() {
         let op = unit.scan.ops[at];
         let Some(object) =
@@ -132,7 +146,11 @@ fn sink_stores(unit: &mut Unit, scratch: &mut Scratch) {
             continue;
         };
         let (data, mut needed) = (&unit.scan.objects[object], scratch.read_in[object.index()]);
-        if data.slot().is_none() || data.is_chosen {
+        // Zeros may be there to wipe a secret, on every path.
+        if data.slot().is_none()
+            || data.is_chosen
+            || (is_zero(&unit.func.dfg, op.value()) && first_write[object.index()] < at)
+        {
             continue;
         }
         // A slot that escapes in one block is private until then, if there is no way back.

@@ -24,6 +24,8 @@ use smallvec::SmallVec;
 
 /// The most addresses that are all accessed in place of one.
 const MOST_ARMS: usize = 4;
+/// The most that an access falls into once a choice among choices has been taken apart.
+const MOST_LEAVES: u32 = 8;
 /// The longest copy through a choice that is taken apart.
 const LONGEST_COPY: u32 = 32;
 /// The most edges onto which a load is copied.
@@ -41,18 +43,23 @@ pub(super) fn run(unit: &mut Unit) -> bool {
     }
     // Whether an object is a slot that could be promoted, or a choice among only such.
     let mut is_hidden = vec![false; scan.objects.len()];
+    let mut leaves = vec![1_u32; scan.objects.len()];
     for (object, data) in scan.objects.iter() {
         let is_hidden_input =
             |it: &Origin| it.offset().and(it.object()).is_some_and(|it| is_hidden[it.index()]);
+        let of_choices =
+            scan.inputs_of(object).iter().filter_map(|it| it.object()).filter(|&it| is_choice(it));
+        let own = scan.inputs_of(object).len().min(2) as u32;
+        leaves[object.index()] =
+            of_choices.fold(own, |sum, it| sum.saturating_add(leaves[it.index()] - 1));
         let is_of_slots = data.slot().is_some()
             || (is_choice(object) && scan.inputs_of(object).iter().all(is_hidden_input));
         is_hidden[object.index()] = is_of_slots && data.escape.is_none() && !data.is_indexed;
     }
-    let through_choices = scan
-        .ops
-        .iter()
-        .enumerate()
-        .filter_map(|(at, op)| Some((op.origin.object().filter(|&it| is_choice(it))?, at)));
+    let through_choices = scan.ops.iter().enumerate().filter_map(|(at, op)| {
+        let is_small_choice = |&it: &Object| is_choice(it) && leaves[it.index()] <= MOST_LEAVES;
+        Some((op.origin.object().filter(is_small_choice)?, at))
+    });
     let mut accesses: Vec<(Object, usize)> = through_choices.collect();
     accesses.sort_unstable();
 

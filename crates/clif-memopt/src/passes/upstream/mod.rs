@@ -12,7 +12,8 @@
 //! | A trapping store of what was just loaded there | Deletes it, though the page may be read-only | A `sequence_point` |
 //! | A poll, a volatile access or an atomic store after another access to its address | Merges the two | A `sequence_point` |
 //!
-//! `narrow_atomics.rs` works around a fault of the aarch64 back end.
+//! `narrow_atomics.rs` works around a fault of the aarch64 back end, and `unlowerable.rs` around
+//! the shapes at which compilation stops.
 //!
 //! # Soundness
 //!
@@ -22,6 +23,7 @@ mod merged_accesses;
 mod narrow_atomics;
 mod overwritten_stores;
 mod polls;
+mod unlowerable;
 mod view;
 mod write_backs;
 
@@ -36,7 +38,9 @@ use overwritten_stores::{find_endless_paths, find_repeated_stores};
 use polls::find_polls;
 use write_backs::find_write_backs;
 
+pub(crate) use merged_accesses::fence_marked_accesses;
 pub(crate) use narrow_atomics::clean_atomic_operands;
+pub(crate) use unlowerable::{computes_on_rare_types, hide_wide_shapes};
 
 /// The constant pool numbers a new entry by its length, and panics if that number is taken, as it
 /// may be when text leaves gaps.

@@ -4,20 +4,17 @@
 //! 32-bit `atomic_cas`, without extending the operand. A load leaves the upper bits clear, but the
 //! `ireduce` that we put in its place does not.
 //!
-//! Cranelift folds a plain extension and reduction away. It keeps a `select_spectre_guard`.
-//!
 //! # Soundness
 //!
-//! `x ? x : 0` is `x`.
+//! The operand's own bits stay as they are.
 
 use crate::analysis::scan::Kind;
+use crate::model::access::Extension;
 use crate::model::constant::literal;
-use crate::rewrite::values::before;
+use crate::rewrite::values::extend_operand;
 use crate::unit::Unit;
-use cranelift_codegen::ir::types::{I8, I16, I32, I64};
-use cranelift_codegen::ir::{
-    AtomicRmwOp, DataFlowGraph, Inst, InstBuilder, InstructionData, Value,
-};
+use cranelift_codegen::ir::types::{I8, I16, I32};
+use cranelift_codegen::ir::{AtomicRmwOp, DataFlowGraph, Inst, InstructionData, Value};
 
 pub(crate) fn clean_atomic_operands(unit: &mut Unit) {
     if !unit.target.has_atomic_loops || unit.scan.census.barriers == 0 {
@@ -26,15 +23,9 @@ pub(crate) fn clean_atomic_operands(unit: &mut Unit) {
     unit.need_scan();
     for op in unit.scan.ops.iter().filter(|op| op.kind == Kind::Opaque) {
         let dfg = &unit.func.dfg;
-        let Some(operand) = compared(dfg, op.inst).filter(|&it| literal(dfg, it).is_none()) else {
-            continue;
-        };
-        let ty = dfg.value_type(operand);
-        let mut cursor = before(unit.func, op.inst);
-        let (wide, zero) = (cursor.ins().uextend(I64, operand), cursor.ins().iconst(I64, 0));
-        let kept = cursor.ins().select_spectre_guard(wide, wide, zero);
-        let clean = cursor.ins().ireduce(ty, kept);
-        unit.func.dfg.inst_args_mut(op.inst)[1] = clean;
+        if compared(dfg, op.inst).is_some_and(|it| literal(dfg, it).is_none()) {
+            extend_operand(unit.func, (op.inst, 1, Extension::Zero));
+        }
     }
 }
 

@@ -30,6 +30,7 @@ fn note_forgetting(unit: &Unit, is_forgetful: &mut [bool], node: Node) {
 /// Cranelift reuses an access from before a loop unless the loop's header is reached from a store.
 pub(super) fn find_polls(unit: &mut Unit, fences: &mut Vec<Inst>) {
     unit.need_loops();
+    unit.need_places();
     let mut is_forgetful = vec![false; unit.cfg.len()];
     for node in unit.cfg.nodes().filter(|&it| unit.loops.depth(it) > 0) {
         if unit.scan.ops[unit.scan.ops_in(node)].iter().any(|op| forgets(unit, op)) {
@@ -46,7 +47,13 @@ pub(super) fn find_polls(unit: &mut Unit, fences: &mut Vec<Inst>) {
                 continue;
             }
             let earliest = *first_of_shape.entry(shape(&op)).or_insert(node);
-            if !is_safe && op.kind == Kind::Load && may_be_lost(unit, &is_forgetful, at, earliest) {
+            let is_lost = |unit: &mut Unit| {
+                op.kind == Kind::Load && may_be_lost(unit, &is_forgetful, at, earliest)
+            };
+            // What was known before a waiting loop must not be used after it.
+            let is_passed =
+                |unit: &mut Unit| unit.loop_waiting_on(at).is_some_and(|it| !is_forgetful[it]);
+            if !is_safe && (is_lost(unit) || is_passed(unit)) {
                 fences.push(op.inst);
                 note_forgetting(unit, &mut is_forgetful, node);
                 is_safe = true;
@@ -73,6 +80,5 @@ fn may_be_lost(unit: &mut Unit, is_forgetful: &[bool], at: usize, earliest: Node
     // Inside a forgetful loop, it matters only whether the innermost one waits.
     let is_confined = unit.loops.outer(header).is_some_and(|it| is_forgetful[it]);
     let depth = if is_confined { unit.loops.depth(header) } else { 1 };
-    unit.need_places();
     unit.is_poll(at, depth)
 }

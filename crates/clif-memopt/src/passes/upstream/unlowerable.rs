@@ -1,0 +1,58 @@
+//! The shapes that Cranelift's optimizer panics on, or turns into what it cannot lower.
+//!
+//! Its rules match only once they see that two operands are one value, or what computed them.
+//! Memory hides that, so a function that compiles may stop doing so when its loads are gone.
+//!
+//! # Soundness
+//!
+//! An operand is replaced by one with the same value, or a shift count by its low half, which is
+//! all that counts.
+
+use crate::model::access::Extension;
+use crate::model::effect::Effect;
+use crate::model::value::{is_small_int, operands};
+use crate::rewrite::values::{before, opaque};
+use alloc::vec::Vec;
+use cranelift_codegen::ir::types::{F16, F128, I128};
+use cranelift_codegen::ir::{Function, Inst, InstBuilder, InstructionData, Opcode, Type};
+
+fn instructions(func: &Function) -> impl Iterator<Item = Inst> {
+    func.layout.blocks().flat_map(|block| func.layout.block_insts(block))
+}
+
+/// Whether the function does more than move the types for which many rules make constants that
+/// cannot exist. It is left alone then.
+pub(crate) fn computes_on_rare_types(func: &Function) -> bool {
+    let is_rare =
+        |ty: Type| matches!(ty.lane_type(), F16 | F128) || (ty.is_vector() && ty.bytes() != 16);
+    func.dfg.values().any(|it| is_rare(func.dfg.value_type(it)))
+        && instructions(func).any(|inst| {
+            let opcode = func.dfg.insts[inst].opcode();
+            Effect::of(opcode) == Effect::Pure
+                && opcode != Opcode::Bitcast
+                && operands(&func.dfg, inst).iter().any(|&it| is_rare(func.dfg.value_type(it)))
+        })
+}
+
+/// Hides the comparison behind each choice of an `i128`, and the width of each shift count.
+pub(crate) fn hide_wide_shapes(func: &mut Function) {
+    use Opcode::*;
+    for inst in instructions(func).collect::<Vec<_>>() {
+        match func.dfg.insts[inst] {
+            InstructionData::Ternary { opcode: Select, args: [test, yes, _] }
+                if func.dfg.value_type(yes) == I128 && is_small_int(func.dfg.value_type(test)) =>
+            {
+                let hidden = opaque(&mut before(func, inst), test, Extension::Zero);
+                func.dfg.inst_args_mut(inst)[0] = hidden;
+            }
+            InstructionData::Binary {
+                opcode: Ishl | Ushr | Sshr | Rotl | Rotr,
+                args: [_, count],
+            } if func.dfg.value_type(count) == I128 => {
+                let (low, _) = before(func, inst).ins().isplit(count);
+                func.dfg.inst_args_mut(inst)[1] = low;
+            }
+            _ => {}
+        }
+    }
+}
