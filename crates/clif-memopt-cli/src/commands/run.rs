@@ -2,7 +2,6 @@
 
 use super::tally::Tally;
 use crate::input::target::{self, Destination};
-
 use crate::jit::{Definitions, Loaded, Refusal};
 use crate::script::{self, Line};
 use crate::session::Session;
@@ -25,6 +24,7 @@ pub(super) fn file(
     if lines.is_empty() {
         return Ok(());
     }
+    tally.has_prints |= lines.iter().any(|line| line.prints);
     let mut loaded = match target::foreign(&*program.isa) {
         Some(reason) => Err(Refusal::Skip(reason)),
         None => Ok(Loaded::new(session, &program, &names, optimized)?),

@@ -14,7 +14,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use std::collections::{BTreeMap, HashSet};
 use std::io::Read;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use toml::Spanned;
 use values::{Data, Name};
 
@@ -23,14 +23,26 @@ const VERSION: i64 = 1;
 
 /// Joins presets and files. A later file's description of a name replaces an earlier one.
 pub(crate) fn load(arguments: &[PathBuf], stdin: &mut dyn Read) -> Result<Facts> {
-    arguments.iter().try_fold(Facts::default(), |facts, argument| match argument.to_str() {
-        Some("libc") => Ok(facts.libc()),
-        Some("objc") => Ok(facts.objc()),
-        _ => {
+    arguments.iter().try_fold(Facts::default(), |facts, argument| match preset(argument) {
+        Some(add) => Ok(add(facts)),
+        None => {
             let source = Source::read(argument, stdin);
             add_file(facts, &source.context("--facts takes `libc`, `objc` or a TOML file")?)
         }
     })
+}
+
+/// Whether an argument of `--facts` names a preset, and so no file.
+pub(crate) fn is_preset(argument: &Path) -> bool {
+    preset(argument).is_some()
+}
+
+fn preset(argument: &Path) -> Option<fn(Facts) -> Facts> {
+    match argument.to_str()? {
+        "libc" => Some(Facts::libc),
+        "objc" => Some(Facts::objc),
+        _ => None,
+    }
 }
 
 #[derive(Deserialize)]

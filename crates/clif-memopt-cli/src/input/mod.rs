@@ -89,6 +89,19 @@ impl Program {
         Ok(Self { is_run_test: header.is_run_test, source, isa, functions, comments })
     }
 
+    /// The first line with a header's command or a comment, other than those that Cranelift's
+    /// writer makes of constants.
+    pub(crate) fn first_unprinted_line(&self) -> Option<usize> {
+        let above = 1..self.functions.first().map_or(usize::MAX, |it| it.line);
+        let mut above = above.zip(self.source.text.lines()).filter(|it| !it.1.trim().is_empty());
+        let is_constant = |text: &str| {
+            let value = text.strip_prefix("; v").and_then(|rest| rest.split_once(" = "));
+            value.is_some_and(|it| it.0.parse::<u32>().is_ok())
+        };
+        let comment = self.comments.iter().find(|it| !is_constant(&it.text));
+        above.next().map(|it| it.0).or(comment.map(|it| it.line))
+    }
+
     /// Runs Cranelift's verifier on `func`, which is `parsed` or was made from it.
     pub(crate) fn verify(&self, parsed: &Parsed, func: &Function) -> Result<()> {
         if !unnamed::all_named(func) {

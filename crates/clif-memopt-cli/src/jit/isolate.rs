@@ -60,11 +60,15 @@ mod system {
         timeout_seconds: u32,
     ) -> io::Result<Ending> {
         let (mut reader, writer) = io::pipe()?;
+        let parent = std::process::id();
         // SAFETY: the child takes none of the locks that our other threads may hold, and leaves
         // by `_exit`.
         let child = match unsafe { libc::fork() } {
             -1 => return Err(io::Error::last_os_error()),
-            0 => be_child(call, cells, writer, timeout_seconds),
+            0 => {
+                die_with(parent);
+                be_child(call, cells, writer, timeout_seconds)
+            }
             child => child,
         };
         drop(writer);
@@ -85,6 +89,20 @@ mod system {
             }
             _ => Ending::Died(describe(status, timeout_seconds)),
         })
+    }
+
+    /// Has the kernel end this process when its parent ends, in whatever way. Other systems leave
+    /// that to the timeout.
+    fn die_with(parent: u32) {
+        // SAFETY: neither call takes a pointer.
+        unsafe {
+            #[cfg(any(target_os = "linux", target_os = "android"))]
+            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong);
+            // It may have gone before we asked.
+            if std::os::unix::process::parent_id() != parent {
+                libc::_exit(1);
+            }
+        }
     }
 
     fn be_child(

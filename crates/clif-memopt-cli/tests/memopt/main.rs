@@ -6,6 +6,8 @@ mod compile;
 mod diagnostics;
 mod filetests;
 mod opt;
+#[cfg(unix)]
+mod outputs;
 mod report;
 mod run;
 mod sandbox;

@@ -76,20 +76,6 @@ fn other_targets_and_no_fuel_change_nothing() {
     }
 }
 
-#[cfg(unix)]
-#[test]
-fn output_keeps_links_and_permissions() {
-    use std::fs;
-    use std::os::unix::fs::{PermissionsExt, symlink};
-
-    let sandbox = Sandbox::with(IDENTITY).and("real", "old");
-    fs::set_permissions(sandbox.path("real"), fs::Permissions::from_mode(0o640)).unwrap();
-    symlink("real", sandbox.path("link")).unwrap();
-    sandbox.memopt("opt in.clif -o link").exits(0);
-    assert_eq!(sandbox.read("real"), IDENTITY.as_bytes());
-    assert_eq!(fs::metadata(sandbox.path("real")).unwrap().permissions().mode() & 0o777, 0o640);
-}
-
 #[test]
 fn the_manuals_facts_are_accepted() {
     let Some(page) = sandbox::in_workspace("docs/facts.md") else { return };

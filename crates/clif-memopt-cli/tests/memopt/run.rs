@@ -129,3 +129,50 @@ fn a_bad_file_does_not_stop_the_others() {
     let sandbox = Sandbox::with(EXAMPLE).and("bad.clif", "function");
     sandbox.memopt("run bad.clif in.clif").counts(4, 1, 0).says("bad.clif:1: ");
 }
+
+#[test]
+fn having_nothing_to_run_is_a_failure() {
+    run(IDENTITY).exits(1).says("no file has a `; run:` or `; print:` line");
+    run(&format!("{IDENTITY}; print: %identity(1)\n")).counts(0, 0, 0);
+    Sandbox::with(IDENTITY).and("b.clif", EXAMPLE).memopt("run in.clif b.clif").counts(4, 0, 0);
+    Sandbox::with("").memopt("check in.clif").exits(1).says("no file has a function");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn the_child_does_not_outlive_its_parent() {
+    use std::io::Read;
+    use std::process::Stdio;
+
+    // It prints `a` and sleeps. Were it to wake, it would print `b`.
+    let input = "function %f() {
+            fn0 = %putchar(i32) system_v
+            fn1 = %fflush(i64) system_v
+            fn2 = %sleep(i32) system_v
+        block0:
+            v0 = iconst.i32 97
+            v1 = iconst.i32 98
+            v2 = iconst.i32 20
+            v3 = iconst.i64 0
+            call fn0(v0)
+            call fn1(v3)
+            call fn2(v2)
+            call fn0(v1)
+            call fn1(v3)
+            return
+        }
+        ; print: %f()";
+    let sandbox = Sandbox::with(input);
+    for signal in [libc::SIGTERM, libc::SIGKILL] {
+        let mut command = crate::sandbox::memopt();
+        command.arg("run").arg(sandbox.path("in.clif")).stdout(Stdio::piped());
+        let mut parent = command.spawn().unwrap();
+        let (mut stdout, mut printed) = (parent.stdout.take().unwrap(), vec![0]);
+        stdout.read_exact(&mut printed).unwrap();
+        // SAFETY: the process is ours, and has not been waited for.
+        assert_eq!(unsafe { libc::kill(parent.id() as libc::pid_t, signal) }, 0);
+        parent.wait().unwrap();
+        stdout.read_to_end(&mut printed).unwrap();
+        assert_eq!(printed, b"a");
+    }
+}
