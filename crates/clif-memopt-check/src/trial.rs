@@ -69,6 +69,7 @@ impl Checker {
         let stats = catch("the optimizer", || {
             let mut optimizer = OPTIMIZER.take().unwrap_or_else(|| Optimizer::new(config.clone()));
             optimizer.set_config(config.clone());
+            optimizer.refuel();
             let mut batch: Vec<_> = output.iter_mut().map(Definition::new).collect();
             let stats = optimizer.run_batch(&mut batch, &*self.isa).map_err(|refusal| {
                 function = refusal.index;

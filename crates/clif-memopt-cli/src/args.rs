@@ -83,26 +83,25 @@ pub(crate) struct Sampling {
     pub seed: u64,
 }
 
-/// What all commands accept.
-#[derive(Args)]
-pub(crate) struct Options {
-    /// The passes to run, separated by commas, or `all` or `none`
-    #[arg(long, value_name = "LIST", default_value = "all", value_parser = pass_list)]
+/// What a dump can say too. Whatever is not given keeps the dump's value, or the library's default.
+#[derive(Args, Clone)]
+pub(crate) struct Settings {
+    /// The passes to run, separated by commas, or `all` or `none` [default: all]
+    #[arg(long, value_name = "LIST", value_parser = pass_list)]
     #[arg(long_help = passes_help(), help_heading = "Optimizer")]
-    pub passes: PassList,
-    /// How much compile time to spend
-    #[arg(long, value_enum, default_value = "full", help_heading = "Optimizer")]
-    pub level: Level,
-    /// Inline calls to functions of the same file
-    #[arg(long, help_heading = "Optimizer")]
+    pub passes: Option<PassList>,
+    /// How much compile time to spend [default: full]
+    #[arg(long, value_enum, help_heading = "Optimizer")]
+    pub level: Option<Level>,
+    /// Inline calls to functions of the same file wherever that pays
+    #[arg(long, overrides_with_all = ["inline", "no_inline"], help_heading = "Optimizer")]
     pub inline: bool,
+    /// Inline no call at all
+    #[arg(long, overrides_with_all = ["inline", "no_inline"], help_heading = "Optimizer")]
+    pub no_inline: bool,
     /// Infer nothing about the file's functions for their callers
     #[arg(long, help_heading = "Optimizer")]
     pub no_summaries: bool,
-    /// How many threads to use [default: one per CPU]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
-    #[arg(help_heading = "Optimizer")]
-    pub threads: Option<u16>,
 
     /// Facts about callees and memory: a preset or a file; repeatable
     #[arg(long, value_name = "libc|objc|FILE.toml", help_heading = "Promises")]
@@ -110,19 +109,46 @@ pub(crate) struct Options {
     /// An alias region's id means the same memory in every function
     #[arg(long, help_heading = "Promises")]
     pub module_wide_regions: bool,
+    /// A source location means the same in every function, so inlined code keeps its own
+    #[arg(long, help_heading = "Promises")]
+    pub module_wide_source_locations: bool,
+    /// Plain accesses may be optimized even where Cranelift would make them all, as at `opt_level=none`
+    #[arg(long, help_heading = "Promises")]
+    pub optimize_visible_memory: bool,
     /// The code will be linked with `memcpy`, `memmove` and `memset`
     #[arg(long, help_heading = "Promises")]
     pub libcalls: bool,
-    /// The memory that is looked at after a trap: `anything`, `nothing` or region ids
-    #[arg(long, value_name = "MEMORY", default_value = "anything", help_heading = "Promises")]
-    pub visible_after_trap: MemorySpec,
+    /// The memory that is looked at after a trap: `anything`, `nothing` or region ids [default: anything]
+    #[arg(long, value_name = "MEMORY", help_heading = "Promises")]
+    pub visible_after_trap: Option<MemorySpec>,
+
+    /// Stop after this many rewrites in each file
+    #[arg(long, value_name = "N", help_heading = "Diagnostics")]
+    pub fuel: Option<u64>,
+    /// Run Cranelift's verifier after each pass
+    #[arg(long, help_heading = "Diagnostics")]
+    pub verify_passes: bool,
+}
+
+/// What all commands accept.
+#[derive(Args)]
+pub(crate) struct Options {
+    #[command(flatten)]
+    pub settings: Settings,
+    /// The functions that must exist; the others become local, and are dropped unless reached
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',', help_heading = "Optimizer")]
+    pub export: Option<Vec<String>>,
+    /// How many threads to use [default: one per CPU]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    #[arg(help_heading = "Optimizer")]
+    pub threads: Option<u16>,
 
     /// The target, in place of the file's `target` lines [default: this host]
     #[arg(long, value_name = "TRIPLE", value_parser = target::parse, help_heading = "Cranelift")]
     pub target: Option<Triple>,
     /// A Cranelift setting, such as `has_avx=false`; repeatable
     #[arg(long = "set", value_name = "NAME=VALUE", help_heading = "Cranelift")]
-    pub settings: Vec<String>,
+    pub cranelift_settings: Vec<String>,
 
     /// Count loads, stores, calls, frame bytes and code bytes, before and after
     #[arg(long, help_heading = "Diagnostics")]
@@ -137,12 +163,6 @@ pub(crate) struct Options {
     /// Print the seconds that were spent
     #[arg(long, help_heading = "Diagnostics")]
     pub time: bool,
-    /// Stop after this many rewrites in each file
-    #[arg(long, value_name = "N", help_heading = "Diagnostics")]
-    pub fuel: Option<u64>,
-    /// Run Cranelift's verifier after each pass
-    #[arg(long, help_heading = "Diagnostics")]
-    pub verify_passes: bool,
 }
 
 /// A list that is one argument, where clap would take a `Vec` for several.
@@ -156,7 +176,7 @@ fn pass_list(list: &str) -> Result<PassList, UnknownPass> {
 fn passes_help() -> String {
     let rows: String =
         Pass::ALL.iter().map(|pass| format!("\n{pass:10}{}", pass.summary())).collect();
-    format!("The passes to run, separated by commas, or `all` or `none`\n{rows}")
+    format!("The passes to run, separated by commas, or `all` or `none` [default: all]\n{rows}")
 }
 
 #[derive(Clone, Copy, ValueEnum)]

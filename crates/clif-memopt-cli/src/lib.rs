@@ -13,16 +13,17 @@
 mod args;
 mod backend;
 mod commands;
+mod dump;
 mod explain;
 mod facts;
 mod guard;
 mod input;
 mod jit;
 mod output;
-mod print;
 mod report;
 mod script;
 mod session;
+mod setup;
 mod stats;
 
 use clap::Parser;

@@ -1,26 +1,25 @@
 //! The steps that all commands share: read, optimize, compile, and say what happened.
 
-use crate::args::{self, Options};
+use crate::args::Options;
 use crate::backend::{self, Code};
 use crate::input::target::Destination;
 use crate::input::{Program, Source};
-use crate::{Streams, explain, facts, output, stats};
+use crate::setup::Setup;
+use crate::{Streams, explain, output, stats};
 use anyhow::{Context, Result};
-use clif_memopt::{Config, Definition, Facts, Level, Optimizer, Stats};
+use clif_memopt::{Definition, Emit, Optimizer, Stats};
 use cranelift_codegen::ir::Function;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use rayon::prelude::*;
 use std::borrow::Cow;
 use std::path::Path;
-use std::sync::LazyLock;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// One command at work.
 pub(crate) struct Session<'a, 'io> {
     pub streams: &'a mut Streams<'io>,
     pub options: &'a Options,
-    pub config: Config,
-    pub facts: Facts,
+    pub setup: Setup,
     /// Without `--threads`, rayon's global pool is used.
     pool: Option<rayon::ThreadPool>,
     totals: stats::Totals,
@@ -35,10 +34,16 @@ pub(crate) struct Session<'a, 'io> {
 pub(crate) struct Optimized {
     pub func: Function,
     pub stats: Stats,
-    changed: bool,
+    /// Whether it is to be compiled: not dropped, and not defined elsewhere.
+    pub is_emitted: bool,
+    pub changed: bool,
 }
 
 impl Optimized {
+    pub(crate) fn emitted(&self) -> Option<&Function> {
+        self.is_emitted.then_some(&self.func)
+    }
+
     /// The function without the value aliases that rewrites leave behind.
     pub(crate) fn readable(&self) -> Cow<'_, Function> {
         let mut func = Cow::Borrowed(&self.func);
@@ -52,10 +57,8 @@ impl Optimized {
 impl<'a, 'io> Session<'a, 'io> {
     pub(crate) fn new(options: &'a Options, streams: &'a mut Streams<'io>) -> Result<Self> {
         let pool = |threads: u16| rayon::ThreadPoolBuilder::new().num_threads(threads.into());
-        let facts = facts::load(&options.facts, streams.stdin)?;
         Ok(Self {
-            config: config(options, facts.clone()),
-            facts,
+            setup: Setup::new(options, streams.stdin)?,
             pool: options.threads.map(|threads| pool(threads).build()).transpose()?,
             streams,
             options,
@@ -68,8 +71,9 @@ impl<'a, 'io> Session<'a, 'io> {
     }
 
     /// Gathers remarks even without `--explain`.
-    pub(crate) fn with_remarks(self) -> Self {
-        Self { config: self.config.remarks(true), ..self }
+    pub(crate) fn with_remarks(mut self) -> Self {
+        self.setup.wants_remarks = true;
+        self
     }
 
     /// Reads and verifies a file.
@@ -82,28 +86,47 @@ impl<'a, 'io> Session<'a, 'io> {
         let verdicts =
             self.each("verifying", &program.functions, |it| program.verify(it, &it.func));
         verdicts.into_iter().collect::<Result<()>>()?;
+        if let Some(warning) = program.cost_of_repeated_names(&self.setup.facts()?) {
+            writeln!(self.streams.stderr, "warning: {warning}")?;
+        }
         Ok(program)
     }
 
     /// Optimizes a copy of each function.
     pub(crate) fn optimize(&mut self, program: &Program) -> Result<Vec<Optimized>> {
-        let optimized = self.run_library(program, self.config.clone())?;
+        let mut optimized = self.run_library(program, &self.setup)?;
+        if let Some(dump) = &program.dump {
+            let each = optimized.iter_mut().zip(&program.functions);
+            each.for_each(|(it, input)| dump.names.apply(&mut it.func, &input.func.name));
+        }
         self.library_time += optimized.iter().map(|it| it.stats.time()).sum::<Duration>();
         self.inspect(program, &optimized)?;
         Ok(optimized)
     }
 
     /// The library's part of [`Self::optimize`], with no diagnostics.
-    pub(crate) fn run_library(&self, program: &Program, config: Config) -> Result<Vec<Optimized>> {
+    pub(crate) fn run_library(&self, program: &Program, setup: &Setup) -> Result<Vec<Optimized>> {
+        let isa = &*program.isa;
+        if let Some(dump) = &program.dump {
+            let outputs = self.busy("optimizing", || dump.replay(&program.isa, setup));
+            return outputs.map_err(|failure| failure.describe(program));
+        }
         let mut funcs: Vec<_> = program.functions.iter().map(|it| it.func.clone()).collect();
         let mut batch: Vec<_> = funcs.iter_mut().map(Definition::new).collect();
-        let run = || Optimizer::new(config).run_batch(&mut batch, &*program.isa);
+        for (definition, _) in batch.iter_mut().zip(&program.functions).filter(|it| !it.1.is_needed)
+        {
+            definition.emit = Emit::IfReached;
+        }
+        let config = setup.config(None)?;
+        let run = || Optimizer::new(config).run_batch(&mut batch, isa);
         let stats = self.busy("optimizing", run).map_err(|refusal| program.refused(refusal))?;
 
         let results = funcs.into_iter().zip(stats).zip(&program.functions);
-        Ok(results
-            .map(|((func, stats), input)| Optimized { changed: func != input.func, func, stats })
-            .collect())
+        let optimized = results.map(|((func, stats), input)| {
+            let (is_emitted, changed) = (stats.dropped_functions() == 0, func != input.func);
+            Optimized { func, stats, is_emitted, changed }
+        });
+        Ok(optimized.collect())
     }
 
     /// Verifies our own work, and gathers the diagnostics that were asked for.
@@ -124,9 +147,11 @@ impl<'a, 'io> Session<'a, 'io> {
         if self.options.stats {
             let isa = &*program.isa;
             let changes = self.each("measuring", &pairs, |(before, after)| {
-                [&before.func, &after.func].map(|func| {
-                    stats::Size::of(func, backend::compile(func, isa, false).ok().as_ref())
-                })
+                let size =
+                    |func| stats::Size::of(func, backend::compile(func, isa, false).ok().as_ref());
+                let sides =
+                    [before.linkage.is_definable().then_some(&before.func), after.emitted()];
+                sides.map(|func| func.map(size).unwrap_or_default())
             });
             for (sizes, after) in changes.into_iter().zip(optimized) {
                 self.totals.add(sizes, &after.stats);
@@ -135,11 +160,15 @@ impl<'a, 'io> Session<'a, 'io> {
         Ok(())
     }
 
-    /// Compiles each function to machine code.
-    pub(crate) fn compile(&mut self, program: &Program, all: &[Optimized]) -> Vec<Result<Code>> {
-        let codes =
-            self.each("compiling", all, |it| backend::compile(&it.func, &*program.isa, false));
-        let time: Duration = codes.iter().flatten().map(|code| code.time).sum();
+    /// Compiles each function that is to be emitted.
+    pub(crate) fn compile(
+        &mut self,
+        program: &Program,
+        all: &[Optimized],
+    ) -> Vec<Option<Result<Code>>> {
+        let compile = |func: &Function| backend::compile(func, &*program.isa, false);
+        let codes = self.each("compiling", all, |it| it.emitted().map(compile));
+        let time: Duration = codes.iter().flatten().flatten().map(|code| code.time).sum();
         *self.cranelift_time.get_or_insert_default() += time;
         codes
     }
@@ -196,36 +225,6 @@ impl<'a, 'io> Session<'a, 'io> {
         }
         Ok(())
     }
-}
-
-fn config(options: &Options, facts: Facts) -> Config {
-    let mut config = Config::default()
-        .passes(options.passes.0.iter().copied())
-        .level(match options.level {
-            args::Level::Fast => Level::Fast,
-            args::Level::Full => Level::Full,
-        })
-        .inlining(options.inline)
-        .summaries(!options.no_summaries)
-        .facts(facts)
-        .module_wide_regions(options.module_wide_regions)
-        .libcalls(options.libcalls)
-        .visible_after_trap(options.visible_after_trap.clone().into())
-        .remarks(options.explain.is_some())
-        .verify_passes(options.verify_passes);
-    if let Some(fuel) = options.fuel {
-        config = config.fuel(fuel);
-    }
-    if options.time {
-        config = config.clock(now).time_passes(options.stats);
-    }
-    config
-}
-
-/// Wall time. Reading a thread's CPU time takes a system call, which would distort short passes.
-fn now() -> Duration {
-    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
-    START.elapsed()
 }
 
 /// A line on the terminal, if standard error is one, that goes away when it is dropped.

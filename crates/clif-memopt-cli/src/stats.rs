@@ -107,6 +107,9 @@ impl fmt::Display for Totals {
         if self.over_budget > 0 {
             writeln!(f, "functions whose work budget ran out: {}", self.over_budget)?;
         }
+        if self.work.dropped_functions() > 0 {
+            writeln!(f, "functions dropped as unreachable: {}", self.work.dropped_functions())?;
+        }
         writeln!(f, "\nrewrites: {}", self.work.rewrites())?;
         let width = self.work.fired().map(|(rule, _)| rule.name().len()).max().unwrap_or(0);
         for (rule, count) in self.work.fired() {

@@ -20,11 +20,11 @@ pub enum Level {
 /// defined behaviour. Cloning is cheap.
 #[derive(Clone, Debug)]
 pub struct Config {
-    passes: u32,
+    pub(crate) passes: u32,
     pub(crate) level: Level,
     pub(crate) facts: Arc<Facts>,
     pub(crate) inlining: bool,
-    summaries: bool,
+    pub(crate) summaries: bool,
     pub(crate) module_wide_regions: bool,
     pub(crate) module_wide_source_locations: bool,
     pub(crate) optimize_visible_memory: bool,

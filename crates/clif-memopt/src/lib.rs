@@ -41,6 +41,8 @@ extern crate std;
 mod analysis;
 mod batch;
 mod config;
+#[cfg(feature = "std")]
+mod dump;
 pub mod facts;
 mod gate;
 mod model;
@@ -56,19 +58,21 @@ mod rewrite;
 mod rule;
 mod stats;
 mod unit;
+mod writer;
 
-pub use batch::{BatchError, Definition};
+pub use batch::{BatchError, Definition, Emit};
 pub use config::{Config, Level};
 pub use cranelift_codegen;
 pub use facts::{Facts, Symbol};
 pub use model::volatile::volatile;
 #[cfg(feature = "module")]
-pub use module::OptimizingModule;
+pub use module::{DeferredModule, OptimizingModule};
 pub use optimizer::Optimizer;
 pub use pass::{Pass, UnknownPass};
 pub use remark::{Obstacle, Remark, RemarkKind, Skip};
 pub use rule::Rule;
 pub use stats::Stats;
+pub use writer::ReadableWriter;
 
 /// A hash map without a random seed, so that runs repeat exactly.
 type Map<K, V> = hashbrown::HashMap<K, V, rustc_hash::FxBuildHasher>;

@@ -14,6 +14,7 @@ pub struct Stats {
     pub(crate) pass_times: [Duration; Pass::ALL.len()],
     pub(crate) time: Duration,
     pub(crate) over_budget: bool,
+    pub(crate) dropped_functions: u32,
     pub(crate) remarks: Vec<Remark>,
 }
 
@@ -24,6 +25,7 @@ impl Default for Stats {
             pass_times: Default::default(),
             time: Duration::ZERO,
             over_budget: false,
+            dropped_functions: 0,
             remarks: Vec::new(),
         }
     }
@@ -49,6 +51,11 @@ impl Stats {
     /// Whether the work budget ran out, so that the function was optimized less.
     pub fn over_budget(&self) -> bool {
         self.over_budget
+    }
+
+    /// How many functions need not be compiled, because [nothing reaches](crate::Emit::IfReached) them.
+    pub fn dropped_functions(&self) -> u32 {
+        self.dropped_functions
     }
 
     /// The library's time, without the verifier's; zero without a [clock](crate::Config::clock).
@@ -79,6 +86,7 @@ impl AddAssign<&Self> for Stats {
         }
         self.time += other.time;
         self.over_budget |= other.over_budget;
+        self.dropped_functions += other.dropped_functions;
         self.remarks.extend_from_slice(&other.remarks);
     }
 }

@@ -26,7 +26,7 @@ pub(crate) fn used_symbol(params: &FunctionParameters, name: &ExternalName) -> O
     }
 }
 
-fn user_symbol(name: &UserExternalName) -> String {
+pub(crate) fn user_symbol(name: &UserExternalName) -> String {
     format!("u{}_{}", name.namespace, name.index)
 }
 

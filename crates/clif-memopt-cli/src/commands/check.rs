@@ -2,6 +2,7 @@
 
 use super::tally::Tally;
 use crate::args::Sampling;
+use crate::dump::Dump;
 use crate::input::Program;
 use crate::input::target::Destination;
 use crate::session::Session;
@@ -17,9 +18,11 @@ pub(super) fn file(
 ) -> Result<()> {
     let program = session.read(path, Destination::Object)?;
     // Facts that do not fit are bad input, which the checker would blame on the optimizer.
-    session.run_library(&program, session.config.clone().fuel(0))?;
+    let mut without_fuel = session.setup.clone();
+    without_fuel.settings.fuel = Some(0);
+    session.run_library(&program, &without_fuel)?;
 
-    let checker = checker(session, &program, sampling);
+    let checker = checker(session, &program, sampling)?;
     let functions: Vec<_> = program.functions.iter().map(|it| it.func.clone()).collect();
     let verdicts = session.busy("checking", || checker.check(&functions));
     let verdicts = verdicts.map_err(|refusal| program.refused(refusal))?;
@@ -48,11 +51,13 @@ pub(super) fn file(
 }
 
 /// The checker must hold the input to each promise that the optimizer relies on.
-fn checker(session: &Session, program: &Program, sampling: &Sampling) -> Checker {
-    Checker::new(program.isa.clone(), session.config.clone())
-        .facts(session.facts.clone())
-        .visible_after_trap(session.options.visible_after_trap.clone().into())
-        .module_wide_regions(session.options.module_wide_regions)
+fn checker(session: &Session, program: &Program, sampling: &Sampling) -> Result<Checker> {
+    let recorded = program.dump.as_ref().map(Dump::for_named_functions);
+    let (settings, facts) = session.setup.over(recorded.as_ref())?;
+    Ok(Checker::new(program.isa.clone(), session.setup.config(recorded.as_ref())?)
+        .facts(facts)
+        .visible_after_trap(settings.visible_after_trap.map(Into::into).unwrap_or_default())
+        .module_wide_regions(settings.module_wide_regions)
         .inputs(sampling.inputs.get())
-        .seed(sampling.seed)
+        .seed(sampling.seed))
 }

@@ -1,14 +1,14 @@
 //! `memopt compile`.
 
 use crate::backend::{Code, link};
-use crate::input::Program;
 use crate::input::target::Destination;
+use crate::input::{DUMP_ADVICE, Program};
 use crate::session::{Optimized, Session};
 use crate::{guard, output};
 use anyhow::{Context, Result};
-use cranelift_module::{FuncId, Linkage, Module, default_libcall_names};
+use cranelift_module::{FuncId, Module, default_libcall_names};
 use cranelift_object::{ObjectBuilder, ObjectModule};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 pub(super) fn run(mut session: Session, input: &Path, output: &Path) -> Result<()> {
@@ -17,12 +17,18 @@ pub(super) fn run(mut session: Session, input: &Path, output: &Path) -> Result<(
     let builder = ObjectBuilder::new(program.isa.clone(), "memopt", default_libcall_names())
         .with_context(|| format!("cannot make an object file for {}", program.isa.triple()))?;
     let mut module = ObjectModule::new(builder);
-    let exports = declare_exports(&mut module, &program)?;
+    refuse_repeats(&program)?;
 
     let optimized = session.optimize(&program)?;
+    let own = declare(&mut module, &program, &optimized)?;
+    if let Some(dump) = &program.dump {
+        let defined = guard::cranelift(|| dump.define_data(&mut module));
+        defined.flatten().with_context(|| program.source.name.clone())?;
+    }
     let codes = session.compile(&program, &optimized);
     for ((parsed, it), code) in program.functions.iter().zip(&optimized).zip(codes) {
-        let defined = code.and_then(|code| define(&mut module, &exports, it, &code));
+        let Some(code) = code else { continue };
+        let defined = code.and_then(|code| define(&mut module, &own, it, &code));
         defined.map_err(|error| program.error(parsed, error))?;
     }
     let emitted = guard::cranelift(|| module.finish().emit());
@@ -31,23 +37,31 @@ pub(super) fn run(mut session: Session, input: &Path, output: &Path) -> Result<(
     session.finish()
 }
 
-type Exports = HashMap<String, FuncId>;
+/// The functions that the object file defines, by symbol.
+type Own = HashMap<String, FuncId>;
 
-fn declare_exports(module: &mut ObjectModule, program: &Program) -> Result<Exports> {
-    let mut exports = Exports::new();
-    for parsed in &program.functions {
-        let symbol = link::defined_symbol(&parsed.func);
-        if exports.contains_key(&symbol) {
-            return Err(program.error(parsed, "an object file cannot define this name twice"));
-        }
-        let id = module.declare_function(&symbol, Linkage::Export, &parsed.func.signature)?;
-        exports.insert(symbol, id);
+fn refuse_repeats(program: &Program) -> Result<()> {
+    let mut symbols = HashSet::new();
+    let mut own = program.functions.iter().filter(|it| it.linkage.is_definable());
+    match own.find(|it| !symbols.insert(link::defined_symbol(&it.func))) {
+        Some(it) => Err(program
+            .error(it, format!("an object file cannot define this name twice; {DUMP_ADVICE}"))),
+        None => Ok(()),
     }
-    Ok(exports)
 }
 
-fn define(module: &mut ObjectModule, exports: &Exports, it: &Optimized, code: &Code) -> Result<()> {
-    let id = exports[&link::defined_symbol(&it.func)];
-    let local = |symbol: &str| exports.get(symbol).copied();
+fn declare(module: &mut ObjectModule, program: &Program, optimized: &[Optimized]) -> Result<Own> {
+    let mut own = Own::new();
+    for (parsed, _) in program.functions.iter().zip(optimized).filter(|it| it.1.is_emitted) {
+        let symbol = link::defined_symbol(&parsed.func);
+        let id = module.declare_function(&symbol, parsed.linkage, &parsed.func.signature)?;
+        own.insert(symbol, id);
+    }
+    Ok(own)
+}
+
+fn define(module: &mut ObjectModule, own: &Own, it: &Optimized, code: &Code) -> Result<()> {
+    let id = own[&link::defined_symbol(&it.func)];
+    let local = |symbol: &str| own.get(symbol).copied();
     guard::cranelift(|| link::define(module, id, &it.func, code, local))?
 }

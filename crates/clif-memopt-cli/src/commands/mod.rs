@@ -34,9 +34,12 @@ pub(crate) fn dispatch(command: &Command, streams: &mut Streams) -> Result<bool>
         }
         Command::Run { files, timeout, options } => {
             let lack = "no file has a `; run:` or `; print:` line";
-            tally::each_file(Session::new(options, streams)?, files, lack, |session, path, tally| {
-                run::file(session, path, *timeout, tally)
-            })
+            tally::each_file(
+                Session::new(options, streams)?,
+                files,
+                lack,
+                |session, path, tally| run::file(session, path, *timeout, tally),
+            )
         }
     }
 }
@@ -58,7 +61,7 @@ fn protect_files(command: &Command) -> Result<()> {
     let explanations = options.explain_output.as_ref();
     for (path, spares_sources) in [(result, !may_work_in_place), (explanations, true)] {
         let Some(path) = path else { continue };
-        let facts = options.facts.iter().filter(|it| !facts::is_preset(it));
+        let facts = options.settings.facts.iter().filter(|it| facts::preset(it).is_none());
         for input in facts.chain(sources.iter().filter(|_| spares_sources)) {
             ensure!(
                 !output::overwrites(path, input),

@@ -17,10 +17,13 @@ pub(super) fn file(
     timeout_seconds: u32,
     tally: &mut Tally,
 ) -> Result<()> {
-    let program = session.read(path, Destination::Jit)?;
-    let optimized = session.optimize(&program)?;
+    let mut program = session.read(path, Destination::Jit)?;
     let names = Definitions::new(&program);
     let lines = script::read(&program, &names);
+    for (called, _) in lines.iter().flat_map(|line| &line.call) {
+        program.functions[*called].is_needed = true;
+    }
+    let optimized = session.optimize(&program)?;
     if lines.is_empty() {
         return Ok(());
     }

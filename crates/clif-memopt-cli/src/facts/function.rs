@@ -8,7 +8,7 @@ use std::collections::HashSet;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(super) struct FunctionSpec {
+pub(crate) struct FunctionSpec {
     role: Option<RoleSpec>,
     pure: bool,
     reads: Option<MemorySpec>,
@@ -56,7 +56,7 @@ spelling!(InlineSpec for Inline: Auto Never Always);
 
 impl FunctionSpec {
     /// Starts from `role` or `pure`, and lets the other keys replace what those imply.
-    pub(super) fn build(self) -> Result<FunctionFacts> {
+    pub(crate) fn build(self) -> Result<FunctionFacts> {
         let mut facts = match (self.role, self.pure) {
             (Some(_), true) => bail!("give `role` or `pure`, not both"),
             (Some(role), false) => FunctionFacts::with_role(role.into()),

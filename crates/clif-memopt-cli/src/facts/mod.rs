@@ -3,41 +3,52 @@
 mod function;
 mod values;
 
-pub(crate) use values::MemorySpec;
+pub(crate) use function::FunctionSpec;
+pub(crate) use values::{MemorySpec, Name, from_hex};
 
 use crate::input::Source;
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clif_memopt::Symbol;
 use clif_memopt::facts::{Facts, RefCounting};
-use function::FunctionSpec;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use std::collections::{BTreeMap, HashSet};
 use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::sync::Arc;
 use toml::Spanned;
-use values::{Data, Name};
+use values::Data;
 
 /// The version of the format that we read.
 const VERSION: i64 = 1;
 
-/// Joins presets and files. A later file's description of a name replaces an earlier one.
-pub(crate) fn load(arguments: &[PathBuf], stdin: &mut dyn Read) -> Result<Facts> {
-    arguments.iter().try_fold(Facts::default(), |facts, argument| match preset(argument) {
-        Some(add) => Ok(add(facts)),
-        None => {
-            let source = Source::read(argument, stdin);
-            add_file(facts, &source.context("--facts takes `libc`, `objc` or a TOML file")?)
+/// One argument of `--facts`.
+#[derive(Clone)]
+pub(crate) enum Addition {
+    Preset(fn(Facts) -> Facts),
+    File(Arc<Source>),
+}
+
+impl Addition {
+    pub(crate) fn read(argument: &Path, stdin: &mut dyn Read) -> Result<Self> {
+        if let Some(add) = preset(argument) {
+            return Ok(Self::Preset(add));
         }
-    })
+        let source = Source::read(argument, stdin);
+        Ok(Self::File(source.context("--facts takes `libc`, `objc` or a TOML file")?.into()))
+    }
+
+    /// A file's description of a name replaces an earlier one.
+    pub(crate) fn add_to(&self, facts: Facts) -> Result<Facts> {
+        match self {
+            Self::Preset(add) => Ok(add(facts)),
+            Self::File(source) => add_file(facts, source),
+        }
+    }
 }
 
-/// Whether an argument of `--facts` names a preset, and so no file.
-pub(crate) fn is_preset(argument: &Path) -> bool {
-    preset(argument).is_some()
-}
-
-fn preset(argument: &Path) -> Option<fn(Facts) -> Facts> {
+/// The preset that an argument of `--facts` names, if it does not name a file.
+pub(crate) fn preset(argument: &Path) -> Option<fn(Facts) -> Facts> {
     match argument.to_str()? {
         "libc" => Some(Facts::libc),
         "objc" => Some(Facts::objc),
@@ -74,6 +85,14 @@ struct Runtime {
     autorelease: Option<Name>,
     retain_autorelease: Option<Name>,
     init_weak: Option<Name>,
+}
+
+/// Adds one line of a facts file. An error is only the cause, without a place.
+pub(crate) fn add_line(facts: Facts, line: &str) -> Result<Facts> {
+    add_file(facts, &Source::new(String::new(), line.into())).map_err(|error| {
+        let message = error.to_string();
+        anyhow!("{}", message.lines().next().unwrap_or_default().trim_start_matches(":1: "))
+    })
 }
 
 fn add_file(mut facts: Facts, source: &Source) -> Result<Facts> {

@@ -10,25 +10,28 @@ use std::str::FromStr;
 /// `name`, `%name`, `u0:12`, or an address such as `0x1000`.
 #[derive(Deserialize)]
 #[serde(try_from = "String")]
-pub(super) struct Name(pub Symbol);
+pub(crate) struct Name(pub Symbol);
 
 impl TryFrom<String> for Name {
     type Error = Error;
 
     fn try_from(text: String) -> Result<Self> {
-        let symbol = if let Some(digits) = text.strip_prefix("0x") {
+        let symbol = if let Some(name) = text.strip_prefix('%') {
+            // A module's names, which a dump has, may be any text.
+            (!name.is_empty()).then(|| name.into())
+        } else if let Some(digits) = text.strip_prefix("0x") {
             u64::from_str_radix(&digits.replace('_', ""), 16).ok().map(Symbol::Address)
         } else if let Some((namespace, index)) = text.split_once(':') {
             let namespace = namespace.strip_prefix('u').and_then(|digits| digits.parse().ok());
             let numbers = namespace.zip(index.parse().ok());
             numbers.map(|(namespace, index)| UserExternalName::new(namespace, index).into())
         } else {
-            // CLIF text can spell no other name, so a fact about one could never apply.
-            let name = text.strip_prefix('%').unwrap_or(&text);
-            let is_word = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-            (is_word && !name.is_empty()).then(|| name.into())
+            let is_word = text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+            (is_word && !text.is_empty()).then(|| text.as_str().into())
         };
-        symbol.map(Self).context("expected a name, `u0:12` or an address such as `0x1000`")
+        symbol
+            .map(Self)
+            .context("expected a name, any text after `%`, `u0:12` or an address such as `0x1000`")
     }
 }
 
@@ -99,13 +102,14 @@ impl Data {
         match self {
             Self::Bytes(bytes) => Ok(bytes),
             Self::Text(text) => Ok(text.into_bytes()),
-            Self::Hex(text) => {
-                let digits = text.chars().filter(|c| !c.is_whitespace()).map(|c| c.to_digit(16));
-                let digits: Vec<_> =
-                    digits.collect::<Option<_>>().context("`hex` takes hexadecimal digits")?;
-                ensure!(digits.len().is_multiple_of(2), "`hex` takes two digits for each byte");
-                Ok(digits.chunks(2).map(|pair| (pair[0] << 4 | pair[1]) as u8).collect())
-            }
+            Self::Hex(text) => from_hex(&text),
         }
     }
+}
+
+pub(crate) fn from_hex(text: &str) -> Result<Vec<u8>> {
+    let digits = text.chars().filter(|c| !c.is_whitespace()).map(|c| c.to_digit(16));
+    let digits: Vec<_> = digits.collect::<Option<_>>().context("`hex` takes hexadecimal digits")?;
+    ensure!(digits.len().is_multiple_of(2), "`hex` takes two digits for each byte");
+    Ok(digits.chunks(2).map(|pair| (pair[0] << 4 | pair[1]) as u8).collect())
 }

@@ -1,15 +1,19 @@
 //! Reads a CLIF file into verified functions and a target.
 
+mod exports;
 mod header;
 mod legacy;
 mod limits;
+mod repeats;
 mod source;
 pub(crate) mod target;
 mod unnamed;
 
+pub(crate) use repeats::DUMP_ADVICE;
 pub(crate) use source::Source;
 
 use crate::args::Options;
+use crate::dump::{self, Dump};
 use crate::{backend, guard};
 use anyhow::{Context, Result};
 use clif_memopt::BatchError;
@@ -17,6 +21,7 @@ use cranelift_codegen::ir::entities::AnyEntity;
 use cranelift_codegen::ir::{Function, Opcode};
 use cranelift_codegen::isa::{CallConv, OwnedTargetIsa};
 use cranelift_codegen::settings::FlagsOrIsa;
+use cranelift_module::Linkage;
 use cranelift_reader::{ParseOptions, SourceMap, TestFile};
 use std::fmt::Display;
 use target::Destination;
@@ -30,6 +35,7 @@ pub(crate) struct Program {
     pub comments: Vec<Comment>,
     /// Whether the header says `test run`.
     pub is_run_test: bool,
+    pub dump: Option<Dump>,
 }
 
 /// A comment, from its semicolon on.
@@ -44,6 +50,10 @@ pub(crate) struct Comment {
 pub(crate) struct Parsed {
     pub func: Function,
     pub line: usize,
+    /// `Import` if it is compiled elsewhere.
+    pub linkage: Linkage,
+    /// Whether it must exist even if nothing reaches it.
+    pub is_needed: bool,
     map: SourceMap,
 }
 
@@ -76,17 +86,25 @@ impl Program {
         let mut functions = Vec::new();
         for (index, (func, details)) in file.functions.into_iter().enumerate() {
             comments.extend(details.comments.iter().map(|it| comment(it, Some(index))));
-            functions.push(Parsed { func, line: details.location.line_number, map: details.map });
+            let (line, map) = (details.location.line_number, details.map);
+            functions.push(Parsed { func, line, linkage: Linkage::Export, is_needed: true, map });
         }
+        let dump = dump::read(&source, &mut functions)?;
         let request = target::Request {
             source: &source,
             header: &header,
             options,
             destination: to,
             has_tail_calls: functions.iter().any(|it| has_tail_call(&it.func)),
+            is_dump: dump.is_some(),
         };
         let isa = request.choose()?;
-        Ok(Self { is_run_test: header.is_run_test, source, isa, functions, comments })
+        let is_run_test = header.is_run_test;
+        let mut program = Self { source, isa, functions, comments, is_run_test, dump };
+        if let Some(names) = &options.export {
+            program.export_only(names)?;
+        }
+        Ok(program)
     }
 
     /// The first line with a header's command or a comment, other than those that Cranelift's
@@ -118,7 +136,7 @@ impl Program {
             return Ok(());
         };
         let line = parsed.line_of(first.location).unwrap_or(parsed.line);
-        Err(self.source.error(line, format!("function {}: {}", func.name, first.message)))
+        Err(self.source.error(line, format!("function {}: {}", parsed.func.name, first.message)))
     }
 
     /// The error for a function that the library refuses.

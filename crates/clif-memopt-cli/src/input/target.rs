@@ -57,6 +57,8 @@ pub(super) struct Request<'a> {
     pub options: &'a Options,
     pub destination: Destination,
     pub has_tail_calls: bool,
+    /// Whether the header has all the settings, which are then to be kept.
+    pub is_dump: bool,
 }
 
 impl Request<'_> {
@@ -99,12 +101,18 @@ impl Request<'_> {
                 .map_err(|error| legacy::error(self.source, setting.line, error))?;
         }
 
-        flags.apply("opt_level=speed")?;
+        if !self.is_dump {
+            flags.apply("opt_level=speed")?;
+        }
         // We run the verifier ourselves, outside the times that we report.
         flags.apply("enable_verifier=false")?;
-        flags.apply(&format!("is_pic={}", self.destination == Destination::Object))?;
+        match self.destination {
+            Destination::Object if self.is_dump => {}
+            Destination::Object => flags.apply("is_pic=true")?,
+            Destination::Jit => flags.apply("is_pic=false")?,
+        }
 
-        for setting in &self.options.settings {
+        for setting in &self.options.cranelift_settings {
             let Err(error) = flags.apply(setting) else { continue };
             // A setting for this host, such as `has_avx=false`, passes over files for other targets.
             if line.is_none() || Flags::new(HOST).and_then(|mut it| it.apply(setting)).is_err() {

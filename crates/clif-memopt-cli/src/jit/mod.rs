@@ -70,7 +70,10 @@ impl<'a> Loaded<'a> {
         let mut functions = Vec::new();
         for (parsed, code) in program.functions.iter().zip(codes) {
             let id = module.declare_anonymous_function(&parsed.func.signature)?;
-            let code = code.map_err(|error| blame(program, &parsed.func, &error));
+            let code = match code {
+                Some(code) => code.map_err(|error| blame(program, &parsed.func, &error)),
+                None => Err(Refusal::Skip(format!("{} is not compiled here", parsed.func.name))),
+            };
             functions.push(code.map(|code| (id, code)));
         }
         let mut loaded =

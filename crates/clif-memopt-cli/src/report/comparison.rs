@@ -3,15 +3,19 @@
 use crate::backend;
 use crate::explain::{self, Explanation};
 use crate::input::{Parsed, Program};
-use crate::print::{self, Notes};
 use crate::session::Optimized;
 use crate::stats::Size;
+use clif_memopt::ReadableWriter;
 use cranelift_codegen::dominator_tree::DominatorTree;
 use cranelift_codegen::flowgraph::ControlFlowGraph;
 use cranelift_codegen::ir::entities::AnyEntity;
 use cranelift_codegen::ir::{Function, StackSlot};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::loop_analysis::LoopAnalysis;
+use std::collections::HashMap;
+
+/// Comments, each printed on its own line below the entity that it is about.
+type Notes = HashMap<AnyEntity, Vec<String>>;
 
 /// How many loads or stores a call counts as.
 pub(super) const CALL_COST: i64 = 10;
@@ -95,7 +99,7 @@ impl Side {
         Self {
             size: Size::of(func, code.as_ref().ok()),
             cost: cost(func),
-            clif: print::function(func, notes),
+            clif: ReadableWriter::print_with_notes(func, &|it| notes.get(&it).map_or(&[], |it| it)),
             machine_code: match code {
                 Ok(code) => instructions(&code.compiled.vcode.unwrap_or_default()),
                 Err(error) => format!("Cranelift cannot compile this function: {error:#}"),

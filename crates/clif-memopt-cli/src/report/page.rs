@@ -1,13 +1,12 @@
 //! The report's markup. `html!` escapes all that it splices, so the input's text stays text.
 
 use super::comparison::{CALL_COST, Comparison, LOOP_TRIPS, SlotFate};
-use crate::args::Options;
 use crate::input::Program;
 use crate::stats::{Size, Totals, change};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use std::cmp::Reverse;
 
-pub(crate) fn page(program: &Program, options: &Options, mut functions: Vec<Comparison>) -> String {
+pub(crate) fn page(program: &Program, mut functions: Vec<Comparison>) -> String {
     functions.sort_by_key(|it| Reverse(it.gain()));
     let mut totals = Totals::default();
     for it in &functions {
@@ -29,7 +28,6 @@ pub(crate) fn page(program: &Program, options: &Options, mut functions: Vec<Comp
                 h1 { (file) }
                 p.quiet {
                     "memopt " (env!("CARGO_PKG_VERSION")) " for " (program.isa.triple())
-                    ", inlining " (if options.inline { "on" } else { "off" })
                     ". Functions: " (functions.len()) "."
                 }
                 (overview(&totals))

@@ -4,6 +4,8 @@ mod bad_input;
 mod check;
 mod compile;
 mod diagnostics;
+mod dumps;
+mod exports;
 mod filetests;
 mod opt;
 #[cfg(unix)]

@@ -87,3 +87,38 @@ fn the_manuals_facts_are_accepted() {
         sandbox.memopt("opt in.clif --facts libc --facts f.toml --facts objc").exits(0);
     }
 }
+
+#[test]
+fn visible_memory_is_optimized_at_no_opt_level_only_if_asked() {
+    let loads_twice = "function %f(i64) -> i64, i64 {
+        block0(v0: i64):
+            v1 = load.i64 v0
+            v2 = load.i64 v0
+            return v1, v2
+        }";
+    for (option, loads) in [("", 2), ("--optimize-visible-memory", 1)] {
+        let line = format!("opt in.clif --set opt_level=none {option}");
+        let printed = Sandbox::with(loads_twice).memopt(&line).exits(0).stdout;
+        assert_eq!(printed.matches("load").count(), loads);
+    }
+}
+
+#[test]
+fn inlined_code_keeps_its_source_locations_only_if_they_are_module_wide() {
+    let input = "function %caller(i64) -> i64 {
+            fn0 = %callee(i64) -> i64
+        block0(v0: i64):
+            @0010 v1 = call fn0(v0)
+            @0011 return v1
+        }
+        function %callee(i64) -> i64 {
+        block0(v0: i64):
+            @0777 v1 = load.i64 v0
+            @0778 return v1
+        }";
+    for (option, count) in [("", 1), ("--module-wide-source-locations", 2)] {
+        let line = format!("opt in.clif --inline {option}");
+        let printed = Sandbox::with(input).memopt(&line).exits(0).stdout;
+        assert_eq!(printed.matches("@0777").count(), count, "{printed}");
+    }
+}

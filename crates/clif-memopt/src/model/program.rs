@@ -3,7 +3,7 @@
 use crate::Map;
 use crate::facts::{Access, Extent, Facts, FunctionFacts, Role, Symbol, SymbolRef};
 use alloc::boxed::Box;
-use alloc::string::String;
+use alloc::sync::Arc;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Function, Signature, StackSlot, UserExternalName};
 use cranelift_codegen::isa::CallConv;
@@ -55,12 +55,16 @@ pub(crate) struct Program {
     /// How much code inlining may still add, and how much the kept bodies hold, in units of cost.
     pub(crate) spare_growth: u64,
     pub(crate) kept_cost: u64,
-    /// Whether someone will turn a new `%name` import into one that links.
-    pub(crate) declares_imports: bool,
+    /// Whether functions come from a `Module`, where only declared names and libcalls link.
+    pub(crate) is_module: bool,
+    /// The facts that came with single functions. They win over those of the configuration.
+    pub(crate) handed_facts: Map<Symbol, FunctionFacts>,
+    /// See [`Self::call_sites`].
+    pub(crate) call_sites: Map<Symbol, u32>,
     /// How the module has declared the helpers that passes may call.
     pub(crate) helper_signatures: Map<UserExternalName, Signature>,
-    names: Map<UserExternalName, String>,
-    users: Map<String, UserExternalName>,
+    names: Map<UserExternalName, Arc<str>>,
+    users: Map<Arc<str>, UserExternalName>,
     /// The facts about `Memcpy`, `Memmove`, `Memset` and `Memcmp`.
     pub(super) libcalls: [FunctionFacts; 4],
 }
@@ -77,7 +81,9 @@ impl Default for Program {
             defined,
             spare_growth: INITIAL_GROWTH,
             kept_cost: 0,
-            declares_imports: false,
+            is_module: false,
+            handed_facts: Map::default(),
+            call_sites: Map::default(),
             helper_signatures: Map::default(),
             names,
             users,
@@ -102,6 +108,21 @@ impl Program {
 
     pub(crate) fn forget_definitions(&mut self) {
         (self.defined, self.spare_growth, self.kept_cost) = (Map::default(), INITIAL_GROWTH, 0);
+        self.handed_facts.clear();
+    }
+
+    /// Drops all summaries and bodies, since each may rest on any other.
+    #[cfg(feature = "module")]
+    pub(crate) fn distrust_definitions(&mut self) {
+        self.defined.values_mut().for_each(|it| *it = None);
+        self.kept_cost = 0;
+    }
+
+    /// How many calls to a function the batch had before it was optimized, if these are its only
+    /// uses: it need not exist, and its address is not taken. Once they are inlined, it is dropped.
+    #[expect(dead_code, reason = "the inliner does not ask yet")]
+    pub(crate) fn call_sites(&self, symbol: SymbolRef) -> Option<u32> {
+        self.call_sites.get(&symbol).copied()
     }
 
     /// Lets the module grow by a multiple of a function's size.
@@ -110,13 +131,15 @@ impl Program {
     }
 
     pub(crate) fn bind_name(&mut self, user: UserExternalName, name: &str) {
-        self.users.insert(name.into(), user.clone());
-        self.names.insert(user, name.into());
+        let name = Arc::<str>::from(name);
+        self.users.insert(name.clone(), user.clone());
+        self.names.insert(user, name);
     }
 
-    #[cfg(feature = "module")]
-    pub(crate) fn is_bound(&self, user: &UserExternalName) -> bool {
-        self.names.contains_key(user)
+    /// Whether any name has been bound.
+    #[cfg(feature = "std")]
+    pub(crate) fn has_names(&self) -> bool {
+        !self.names.is_empty()
     }
 
     /// The `u0:12` name that was bound to `name`.
@@ -136,10 +159,13 @@ impl Program {
 
     /// What the embedder says about a function.
     pub(crate) fn described<'a>(
-        &self,
+        &'a self,
         facts: &'a Facts,
         symbol: SymbolRef,
     ) -> Option<&'a FunctionFacts> {
+        if let Some(handed) = self.handed_facts.get(&symbol) {
+            return Some(handed);
+        }
         if facts.functions.is_empty() {
             return None;
         }

@@ -1,6 +1,6 @@
 //! All that differs between Cranelift's releases. No other module names one.
 
-use cranelift_codegen::ir::{Function, GlobalValueData, MemFlagsData};
+use cranelift_codegen::ir::{FuncRef, Function, GlobalValueData, MemFlagsData};
 use cranelift_codegen::settings;
 
 pub(crate) fn with_aligned(flags: MemFlagsData) -> MemFlagsData {
@@ -31,4 +31,18 @@ pub(crate) fn mark_stack_limit(body: &mut Function) {
         cranelift_since = "0.139" => cranelift_codegen::ir::StackLimit::Trap { limit },
         _ => Some(limit),
     };
+}
+
+/// The function to which the prologue goes when the stack is full.
+pub(crate) fn stack_limit_handler(func: &Function) -> Option<FuncRef> {
+    cfg_select! {
+        cranelift_since = "0.139" => match func.stack_limit {
+            cranelift_codegen::ir::StackLimit::Call { func, .. } => Some(func),
+            _ => None,
+        },
+        _ => {
+            let _ = func;
+            None
+        }
+    }
 }

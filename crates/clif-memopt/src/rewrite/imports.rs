@@ -41,14 +41,13 @@ impl Helper {
         }
         let symbol = match symbol {
             Symbol::Name(name) if let Some(user) = program.user_name(name) => {
-                let is_declared_so = !program.declares_imports
-                    || program.helper_signatures.get(user) == Some(&signature);
+                let is_declared_so =
+                    !program.is_module || program.helper_signatures.get(user) == Some(&signature);
                 is_declared_so.then(|| user.clone().into())?
             }
-            // Such a name links only where the function's own imports go by name.
-            Symbol::Name(_)
-                if program.declares_imports || func.params.user_named_funcs().is_empty() =>
-            {
+            // Such a name links only where the function's own imports go by name. We declare
+            // nothing in a module, where the embedder may yet want the name for something else.
+            Symbol::Name(_) if !program.is_module && func.params.user_named_funcs().is_empty() => {
                 symbol.clone()
             }
             Symbol::User(_) => symbol.clone(),
@@ -89,9 +88,13 @@ impl Helper {
             return Some(Self { name: HelperName::LibCall(libcall), signature });
         }
         let symbol = Symbol::from(name);
-        let known = callees.program.user_name(name).map_or(symbol.borrowed(), SymbolRef::User);
+        let declared = callees.program.user_name(name);
+        let known = declared.map_or(symbol.borrowed(), SymbolRef::User);
         callees.program.described(callees.facts, known).filter(|it| it.from_preset)?;
-        Self::named(func, callees, own, &symbol, signature)
+        match libcall.filter(|_| callees.program.is_module && declared.is_none()) {
+            Some(libcall) => Some(Self { name: HelperName::LibCall(libcall), signature }),
+            None => Self::named(func, callees, own, &symbol, signature),
+        }
     }
 
     pub(crate) fn import(self, func: &mut Function) -> FuncRef {

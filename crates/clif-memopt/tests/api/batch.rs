@@ -1,6 +1,8 @@
 //! Functions that call each other.
 
-use crate::support::{ADD, CALLER, SAMPLE, count, optimize_batch, parse, parse_all, x64};
+use crate::support::{
+    ADD, CALLER, SAMPLE, count, loads_and_calls, optimize_batch, parse, parse_all, x64,
+};
 use clif_memopt::{Config, Definition, Optimizer};
 use cranelift_codegen::ir::Opcode;
 
@@ -9,7 +11,7 @@ fn callees_go_first_whatever_the_order() {
     let (mut forwards, mut backwards) = ([ADD, CALLER].map(parse), [CALLER, ADD].map(parse));
     optimize_batch(&mut forwards, Config::default());
     optimize_batch(&mut backwards, Config::default());
-    assert_eq!([Opcode::Load, Opcode::Call].map(|it| count(&forwards[1], it)), [0, 1]);
+    assert_eq!(loads_and_calls(&forwards[1]), [0, 1]);
     assert_eq!(forwards[1], backwards[0]);
 }
 
@@ -19,14 +21,14 @@ fn a_body_that_may_be_replaced_is_not_trusted() {
     let mut batch = functions.each_mut().map(Definition::new);
     batch[1].is_final = false;
     Optimizer::new(Config::default().inlining(true)).run_batch(&mut batch, &*x64()).unwrap();
-    assert_eq!(functions[0], parse(CALLER));
+    assert_eq!(loads_and_calls(&functions[0]), [1, 1]);
 }
 
 #[test]
 fn a_repeated_name_is_not_trusted() {
     let mut functions = [CALLER, ADD, ADD].map(parse);
     optimize_batch(&mut functions, Config::default().inlining(true));
-    assert_eq!(functions[0], parse(CALLER));
+    assert_eq!(loads_and_calls(&functions[0]), [1, 1]);
 }
 
 #[test]
@@ -36,7 +38,7 @@ fn one_batch_tells_the_next_nothing() {
     optimizer.run_batch(&mut first.each_mut().map(Definition::new), &*x64()).unwrap();
     optimizer.run_batch(&mut [Definition::new(&mut second)], &*x64()).unwrap();
     assert_eq!(count(&first[0], Opcode::Call), 0);
-    assert_eq!(second, parse(CALLER));
+    assert_eq!(loads_and_calls(&second), [1, 1]);
 }
 
 #[test]

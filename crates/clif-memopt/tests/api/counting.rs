@@ -1,8 +1,9 @@
 //! Reference counts, against a runtime that notices leaks and use after free.
 
-use crate::support::{Jit, call, define, jit};
+use crate::support::{Jit, call, declare, define, jit};
 use clif_memopt::facts::RefCounting;
 use clif_memopt::{Config, Facts, Rule};
+use cranelift_module::Linkage;
 use std::cell::{Cell, RefCell};
 
 /// An object is its position in [`Heap::counts`], plus one.
@@ -77,6 +78,9 @@ fn compile(text: &str) -> Jit {
         ("unknown", assign as *const u8),
     ];
     let mut module = jit(Config::default().facts(Facts::default().ref_counting(runtime)), &symbols);
+    for helper in ["%assign(i64, i64)", "%retain_autorelease(i64) -> i64"] {
+        declare(&mut module, Linkage::Import, &format!("function {helper} {{}}"));
+    }
     define(&mut module, text);
     module
 }

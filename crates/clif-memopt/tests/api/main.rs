@@ -2,8 +2,10 @@
 
 mod batch;
 mod counting;
+mod deferred;
 mod limits;
 mod metadata;
 mod module;
 mod optimizer;
+mod reachability;
 mod support;

@@ -61,11 +61,15 @@ const CALL_OF_DIVISION: &str = "
     }";
 
 #[test]
-fn inlined_code_has_its_own_location_or_the_calls() {
-    let mut functions = parse_all(CALL_OF_DIVISION);
-    optimize_batch(&mut functions, Config::default().inlining(true));
-    let found = [Opcode::Iadd, Opcode::Imul, Opcode::Udiv].map(|it| locations(&functions[0], it));
-    assert_eq!(found, [[0x100], [0x110], [0x40]]);
+fn inlined_code_has_its_own_location_only_if_they_are_module_wide() {
+    for (is_module_wide, division) in [(true, 0x40), (false, 0x110)] {
+        let mut functions = parse_all(CALL_OF_DIVISION);
+        let config = Config::default().inlining(true).module_wide_source_locations(is_module_wide);
+        optimize_batch(&mut functions, config);
+        let found =
+            [Opcode::Iadd, Opcode::Imul, Opcode::Udiv].map(|it| locations(&functions[0], it));
+        assert_eq!(found, [[0x100], [0x110], [division]]);
+    }
 }
 
 #[test]

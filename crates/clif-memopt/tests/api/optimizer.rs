@@ -1,6 +1,8 @@
 //! One function at a time.
 
-use crate::support::{ADD, CALLER, SAMPLE, count, instructions, isa_for, optimize, parse, x64};
+use crate::support::{
+    ADD, CALLER, SAMPLE, count, instructions, isa_for, loads_and_calls, optimize, parse, x64,
+};
 use clif_memopt::facts::{Access, Extent, FunctionFacts, Role};
 use clif_memopt::{Config, Facts, Obstacle, Optimizer, Pass, RemarkKind, Rule, Skip, Stats};
 use cranelift_codegen::CodegenError;
@@ -76,7 +78,7 @@ fn facts_that_do_not_fit_are_named() {
 fn a_preset_yields_to_another_signature() {
     let text = CALLER.replace("%add", "%free");
     let (func, _) = optimize(&text, Config::default().facts(Facts::default().libc()));
-    assert_eq!(func, parse(&text));
+    assert_eq!(loads_and_calls(&func), [1, 1]);
 }
 
 #[test]
@@ -150,4 +152,42 @@ fn an_unknown_pass_lists_the_known_ones() {
     assert_eq!(Pass::parse_list("sroa, dse"), Ok(vec![Pass::Sroa, Pass::Dse]));
     let error = Pass::parse_list("sroa,gvn").unwrap_err().to_string();
     assert!(error.contains("`gvn`") && Pass::ALL.iter().all(|it| error.contains(it.name())));
+}
+
+#[test]
+fn a_context_is_left_ready_to_compile() {
+    let text = SAMPLE.replace("    v3 = load", "    jump block1\nblock1:\n    v3 = load");
+    let mut context = cranelift_codegen::Context::for_function(parse(&text));
+    context.flowgraph();
+    let stats = Optimizer::default().run_context(&mut context, &*x64()).unwrap();
+    assert_eq!(stats.count(Rule::JoinBlocks), 1);
+    context.compile(&*x64(), &mut Default::default()).unwrap();
+}
+
+#[test]
+fn a_new_configuration_does_not_refill_the_fuel() {
+    let config = Config::default().fuel(2);
+    let mut optimizer = Optimizer::new(config.clone());
+    let rewrites = |it: &mut Optimizer| it.run(&mut parse(SAMPLE), &*x64()).unwrap().rewrites();
+    assert_eq!(rewrites(&mut optimizer), 2);
+    optimizer.set_config(config.clone());
+    assert_eq!(rewrites(&mut optimizer), 0);
+    optimizer.set_config(config.fuel(3));
+    assert_eq!(rewrites(&mut optimizer), 1);
+    optimizer.refuel();
+    assert_eq!(rewrites(&mut optimizer), 3);
+}
+
+#[test]
+fn facts_for_one_body_do_not_reach_its_namesakes() {
+    let (mut optimizer, facts) = (Optimizer::default(), FunctionFacts::default().do_not_optimize());
+    let stats = optimizer.run_with_facts(&mut parse(SAMPLE), &facts, &*x64()).unwrap();
+    assert_eq!(stats.rewrites(), 0);
+    assert_ne!(optimizer.run(&mut parse(SAMPLE), &*x64()).unwrap().rewrites(), 0);
+
+    let mut functions = [SAMPLE; 2].map(parse);
+    let mut batch = functions.each_mut().map(clif_memopt::Definition::new);
+    batch[0].facts = Some(&facts);
+    let stats = optimizer.run_batch(&mut batch, &*x64()).unwrap();
+    assert_eq!([stats[0].rewrites() > 0, stats[1].rewrites() > 0], [false, true]);
 }

@@ -5,6 +5,7 @@ use cranelift_codegen::isa::{self, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_jit::{JITBuilder, JITModule};
 use cranelift_module::{FuncId, FuncOrDataId, Linkage, Module, default_libcall_names};
+use cranelift_object::{ObjectBuilder, ObjectModule};
 
 /// A value passes through a slot, and through a field that is written twice.
 pub(crate) const SAMPLE: &str = "
@@ -119,7 +120,7 @@ pub(crate) fn define(module: &mut impl Module, text: &str) -> Context {
 }
 
 /// Calls a function that takes two `i64`s and returns one.
-pub(crate) fn call(module: &mut Jit, name: &str, x: i64, y: i64) -> i64 {
+pub(crate) fn call(module: &mut JITModule, name: &str, x: i64, y: i64) -> i64 {
     module.finalize_definitions().unwrap();
     let Some(FuncOrDataId::Func(id)) = module.get_name(name) else { panic!("no function {name}") };
     let signature = &module.declarations().get_function_decl(id).signature;
@@ -128,4 +129,13 @@ pub(crate) fn call(module: &mut Jit, name: &str, x: i64, y: i64) -> i64 {
     let code: extern "C" fn(i64, i64) -> i64 =
         unsafe { std::mem::transmute(module.get_finalized_function(id)) };
     code(x, y)
+}
+
+pub(crate) fn object_module(config: Config) -> OptimizingModule<ObjectModule> {
+    let builder = ObjectBuilder::new(x64(), "test", default_libcall_names()).unwrap();
+    OptimizingModule::with_config(ObjectModule::new(builder), config)
+}
+
+pub(crate) fn loads_and_calls(func: &Function) -> [usize; 2] {
+    [count(func, Opcode::Load), count(func, Opcode::Call)]
 }

@@ -1,35 +1,44 @@
-//! Prints CLIF that Cranelift's reader takes back. Cranelift's own writer drops the flags of
-//! `atomic_rmw` and `atomic_cas` and the names of data such as `u1:4`, and it spells dynamic
-//! vector types in a way that cannot be read.
+//! Prints CLIF that Cranelift's reader takes back.
 
-use cranelift_codegen::entity::SecondaryMap;
+use alloc::format;
+use alloc::string::{String, ToString};
+use alloc::vec::Vec;
+use core::fmt::{self, Write};
 use cranelift_codegen::ir::entities::AnyEntity;
 use cranelift_codegen::ir::{Block, Function, GlobalValueData, Inst, InstructionData, Value};
 use cranelift_codegen::write::{FuncWriter, PlainWriter, decorate_function};
-use std::collections::HashMap;
-use std::fmt::{self, Write};
+use cranelift_entity::SecondaryMap;
 
-/// Comments, each printed on its own line below the entity that it is about.
-pub(crate) type Notes = HashMap<AnyEntity, Vec<String>>;
-
-pub(crate) fn function(func: &Function, notes: &Notes) -> String {
-    let mut text = String::new();
-    decorate_function(&mut Writer { notes }, &mut text, func).expect("a string takes any text");
-    text
+/// Prints a function so that Cranelift's reader takes it back. `Function::display` drops the names
+/// of data such as `u1:4` and, in some releases, the flags of `atomic_rmw` and `atomic_cas`, and
+/// it spells dynamic vector types in a way that cannot be read.
+pub struct ReadableWriter<'a> {
+    notes: &'a dyn Fn(AnyEntity) -> &'a [String],
 }
 
-struct Writer<'a> {
-    notes: &'a Notes,
-}
+impl<'a> ReadableWriter<'a> {
+    /// The function's text.
+    pub fn print(func: &Function) -> String {
+        ReadableWriter::print_with_notes(func, &|_| &[])
+    }
 
-impl Writer<'_> {
+    /// The function's text, with a line of comment below an entity for each of its `notes`.
+    pub fn print_with_notes(
+        func: &Function,
+        notes: &'a dyn Fn(AnyEntity) -> &'a [String],
+    ) -> String {
+        let mut text = String::new();
+        decorate_function(&mut Self { notes }, &mut text, func).expect("a string takes any text");
+        text
+    }
+
     fn write_notes(&self, w: &mut dyn Write, entity: AnyEntity, indent: usize) -> fmt::Result {
-        let mut notes = self.notes.get(&entity).into_iter().flatten();
+        let mut notes = (self.notes)(entity).iter().map(|note| note.replace(char::is_control, " "));
         notes.try_for_each(|note| writeln!(w, "{:indent$}; {note}", ""))
     }
 }
 
-impl FuncWriter for Writer<'_> {
+impl FuncWriter for ReadableWriter<'_> {
     fn write_preamble(&mut self, w: &mut dyn Write, func: &Function) -> Result<bool, fmt::Error> {
         self.write_notes(w, AnyEntity::Function, 4)?;
         for (name, ty) in &func.dfg.dynamic_types {
@@ -51,6 +60,12 @@ impl FuncWriter for Writer<'_> {
         {
             let [bare, full] = [None, Some(&func.params)].map(|it| name.display(it).to_string());
             value = value.replacen(&bare, &full, 1);
+        }
+        if let AnyEntity::AliasRegion(region) = entity {
+            // CLIF's strings have no escapes.
+            let region = &func.dfg.alias_regions[region];
+            let description = region.description.replace(|c: char| c == '"' || c.is_control(), " ");
+            value = format!("{} \"{description}\"", region.user_id);
         }
         self.super_entity_definition(w, func, entity, &value)?;
         self.write_notes(w, entity, 4)
@@ -88,8 +103,10 @@ fn repair(mut text: String, func: &Function, inst: Inst) -> String {
         data
         && let Some(opcode) = text.find("atomic_")
         && let Some(length) = text[opcode..].find(' ')
+        && let flags = func.dfg.mem_flags[*flags].to_string()
+        && !text[opcode + length..].starts_with(&flags)
     {
-        text.insert_str(opcode + length, &func.dfg.mem_flags[*flags].to_string());
+        text.insert_str(opcode + length, &flags);
     }
     for (name, ty) in &func.dfg.dynamic_types {
         if let Some(concrete) = ty.concrete() {
