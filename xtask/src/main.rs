@@ -21,6 +21,8 @@ enum Task {
     },
     /// Runs the fuzz targets, or checks generated programs in volume
     Fuzz(fuzz::Options),
+    /// Builds rustc's Cranelift back end with the library, and prints a path for `RUSTC=`
+    Rustc,
     /// Draws the speed-ups in the suites' JSON reports as an SVG chart
     #[command(disable_help_flag = true)]
     Chart {
@@ -37,6 +39,8 @@ enum Suite {
     Aarch64,
     /// Real Rust and C libraries, against LLVM's passes
     Native,
+    /// roto, veryl-simulator and rustc: their programs, or with --test their own tests
+    Frontends,
     /// Generated and real Wasm, in Wasmtime
     Wasm,
     /// The library's own time and memory
@@ -50,6 +54,7 @@ impl Suite {
             Self::Jit => &["--package", "bench-jit", "--bin", "bench-jit"],
             Self::Aarch64 => &["--package", "bench-aarch64"],
             Self::Native => &["--package", "bench-native", "--features", "llvm"],
+            Self::Frontends => &["--package", "bench-frontends", "--bin", "bench-frontends"],
             Self::Wasm => &["--package", "bench-wasm"],
             Self::Compile => &["--package", "bench-compile"],
         }
@@ -60,6 +65,7 @@ fn main() -> Result<ExitCode> {
     match Task::parse() {
         Task::Bench { suite, options } => cargo_run(suite.selection(), &options),
         Task::Fuzz(options) => fuzz::run(options),
+        Task::Rustc => cargo_run(&["--package", "bench-frontends", "--bin", "build-rustc"], &[]),
         Task::Chart { options } => cargo_run(&["--package", "bench-harness"], &options),
     }
 }
