@@ -16,14 +16,15 @@ pub enum Level {
     Full,
 }
 
-/// The optimizer's settings. The default runs every pass, without inlining, and preserves all
-/// defined behaviour. Cloning is cheap.
+/// The optimizer's settings. The default runs every pass, and preserves all defined behaviour
+/// and every stack trace. Cloning is cheap.
 #[derive(Clone, Debug)]
 pub struct Config {
     pub(crate) passes: u32,
     pub(crate) level: Level,
     pub(crate) facts: Arc<Facts>,
-    pub(crate) inlining: bool,
+    /// `None` inlines only what no stack trace could show.
+    pub(crate) inlining: Option<bool>,
     pub(crate) summaries: bool,
     pub(crate) module_wide_regions: bool,
     pub(crate) module_wide_source_locations: bool,
@@ -43,7 +44,7 @@ impl Default for Config {
             passes: u32::MAX,
             level: Level::Full,
             facts: Arc::default(),
-            inlining: false,
+            inlining: None,
             summaries: true,
             module_wide_regions: false,
             module_wide_source_locations: false,
@@ -82,11 +83,13 @@ impl Config {
         self
     }
 
-    /// Inlines calls to functions of the same batch or module. This is off by default because
-    /// inlined calls leave no frame in a stack trace.
+    /// Inlines any call to a function of the same batch or module where that pays, or none at all.
+    ///
+    /// An inlined call leaves no frame in a stack trace. So by default only code that cannot trap
+    /// or call is inlined, and none at the fast level or in functions with debug information.
     #[must_use]
     pub fn inlining(mut self, on: bool) -> Self {
-        self.inlining = on;
+        self.inlining = Some(on);
         self
     }
 
@@ -183,11 +186,21 @@ impl Config {
         self.summaries && self.level != Level::Fast
     }
 
+    /// Whether some calls may be inlined.
+    pub(crate) fn inlines(&self) -> bool {
+        self.inlining.unwrap_or(self.level != Level::Fast && self.passes != 0)
+    }
+
+    /// Whether every frame that a stack trace could show must stay.
+    pub(crate) fn keeps_frames(&self) -> bool {
+        self.inlining != Some(true)
+    }
+
     pub(crate) fn learns_from_callees(&self) -> bool {
-        self.inlining || self.makes_summaries()
+        self.inlines() || self.makes_summaries()
     }
 
     pub(crate) fn runs_nothing(&self) -> bool {
-        self.passes == 0 && !self.inlining
+        self.passes == 0 && !self.inlines()
     }
 }

@@ -14,7 +14,7 @@ named_enum! {
         Dce "dce" "Removes unused values, block parameters and loads.",
         Copies "copies" "Shortens and removes copies and fills.",
         Forward "forward" "Replaces loads by values that are already known, and moves them out of loops.",
-        Guard "guard" "Keeps hot memory in registers across stores that may alias it, by testing each one.",
+
         Dse "dse" "Removes stores that nothing can observe.",
         Motion "motion" "Moves loads and stores into, or out of, branches and loops.",
         Calls "calls" "Fuses and removes calls to allocators and reference-counting helpers.",

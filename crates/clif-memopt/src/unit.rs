@@ -6,18 +6,21 @@ use crate::analysis::cfg::{Cfg, Node};
 use crate::analysis::dominators::{Dominators, Frontiers};
 use crate::analysis::loops::Loops;
 use crate::analysis::polls::Polls;
+use crate::analysis::pressure::Pressure;
 use crate::analysis::scan::{Kind, Scan, Surroundings};
 use crate::config::{Config, Level};
 use crate::facts::Role;
 use crate::gate::Gate;
 use crate::model::access::Extension;
 use crate::model::target::Target;
+use crate::pass::Pass;
 use crate::remark::Obstacle;
 use crate::rewrite::assemble::assemble;
 use crate::rewrite::edges::remove_unreachable;
 use crate::rewrite::imports::Helper;
 use crate::rule::Rule;
 use alloc::vec::Vec;
+use core::ops::Range;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::entities::AnyEntity;
 use cranelift_codegen::ir::{Function, Inst, Type, Value};
@@ -31,6 +34,7 @@ pub(crate) struct Analyses {
     frontiers: Frontiers,
     loops: Loops,
     polls: Polls,
+    pressure: Pressure,
     scan: Scan,
 }
 
@@ -42,6 +46,7 @@ struct Fresh {
     frontiers: Option<bool>,
     loops: bool,
     scan: bool,
+    bounds: bool,
     places: bool,
     polls: bool,
 }
@@ -58,12 +63,15 @@ pub(crate) struct Unit<'a> {
     pub(crate) frontiers: &'a mut Frontiers,
     pub(crate) loops: &'a mut Loops,
     polls: &'a mut Polls,
+    pub(crate) pressure: &'a mut Pressure,
     pub(crate) scan: &'a mut Scan,
     pub(crate) placeholders: Placeholders,
     /// The narrow operands of calls and returns whose upper bits the input leaves extended.
     pub(crate) extended_operands: Vec<(Inst, usize, Extension)>,
     /// Whether the running pass has done only what is of no use to the passes that it usually wakes.
     pub(crate) is_routine: bool,
+    /// While long copies are left whole for `copies` to remove, whether there has been one.
+    pub(crate) deferred_copies: Option<bool>,
     /// Whether the function has been seen to call the libcall for a copy or a fill.
     has_libcalls: bool,
     fresh: Fresh,
@@ -78,7 +86,7 @@ impl<'a> Unit<'a> {
         gate: &'a mut Gate,
         analyses: &'a mut Analyses,
     ) -> Self {
-        let Analyses { cfg, dominators, frontiers, loops, polls, scan } = analyses;
+        let Analyses { cfg, dominators, frontiers, loops, polls, pressure, scan } = analyses;
         let (placeholders, fresh) = Default::default();
         Self {
             func,
@@ -91,10 +99,13 @@ impl<'a> Unit<'a> {
             frontiers,
             loops,
             polls,
+            pressure,
             scan,
             placeholders,
             extended_operands: Vec::new(),
             is_routine: false,
+            deferred_copies: (config.runs(Pass::Copies) && config.level != Level::Fast)
+                .then_some(false),
             has_libcalls: false,
             fresh,
         }
@@ -113,11 +124,17 @@ impl<'a> Unit<'a> {
     /// Call this after adding, removing or changing instructions.
     pub(crate) fn instructions_changed(&mut self) {
         (self.fresh.scan, self.fresh.places, self.fresh.polls) = (false, false, false);
+        self.fresh.bounds = false;
     }
 
     /// Call this in its place if the scan has been kept up to date.
     pub(crate) fn instructions_removed(&mut self) {
         self.fresh.polls = false;
+    }
+
+    /// Call this after marking blocks as cold.
+    pub(crate) fn frequencies_changed(&mut self) {
+        self.fresh.loops = false;
     }
 
     pub(crate) fn has_scan(&self) -> bool {
@@ -183,8 +200,20 @@ impl<'a> Unit<'a> {
         }
     }
 
-    pub(crate) fn need_places(&mut self) {
+    /// Bounds the variable offsets into slots by the tests that lead to them.
+    pub(crate) fn need_bounds(&mut self) {
         self.need_scan();
+        if !core::mem::replace(&mut self.fresh.bounds, true)
+            && !self.is_fast()
+            && self.scan.slots().any(|it| it.1.is_indexed)
+        {
+            self.need_dominators();
+            self.scan.bound_indexes(self.func, (self.cfg, self.dominators));
+        }
+    }
+
+    pub(crate) fn need_places(&mut self) {
+        self.need_bounds();
         if !core::mem::replace(&mut self.fresh.places, true) {
             self.scan.locate(self.func, self.cfg, &self.config.facts);
             self.find_waits();
@@ -243,9 +272,27 @@ impl<'a> Unit<'a> {
         }
     }
 
+    /// Takes a register for a `ty` from the op at `ops.start` to that at `ops.end`, if there is one.
+    /// If they lie in different blocks, this needs dominators.
+    pub(crate) fn hold_register(&mut self, ops: Range<usize>, ty: Type) -> bool {
+        let last = self.scan.ops[ops.end].node();
+        let is_on_way = |node| node == last || self.dominators.dominates(node, last);
+        self.pressure.hold(self.scan, self.target, ops, ty, is_on_way)
+    }
+
+    /// How many registers for a `ty` the loop with this header has left. Needs loops.
+    pub(crate) fn spare_registers(&mut self, header: Node, ty: Type) -> u32 {
+        if !self.pressure.knows(header) && !self.gate.spend(8 * (self.loops.last(header) - header))
+        {
+            return 0;
+        }
+        self.pressure.spare(self.func, (self.cfg, self.loops), self.target, header, ty)
+    }
+
     /// Whether the value of the load at `at` may be reused round a loop that lies `depth` deep.
     pub(crate) fn may_carry(&mut self, at: usize, depth: u32) -> bool {
-        if self.config.facts.is_never_polled {
+        // No other thread can know of a slot that has not escaped yet.
+        if self.config.facts.is_never_polled || !self.scan.is_visible(at, &self.scan.places[at]) {
             return true;
         }
         self.need_polls();
@@ -282,6 +329,16 @@ impl<'a> Unit<'a> {
         }
     }
 
+    /// Whether every path through the function comes to a cold block or a trap.
+    pub(crate) fn is_all_cold(&mut self) -> bool {
+        self.need_cfg();
+        if self.cfg.len() == 1 {
+            return self.func.is_effectively_cold(self.cfg.block(0));
+        }
+        self.need_loops();
+        self.loops.is_cold(0)
+    }
+
     /// Whether the function may be among its own callers, as far as can be told.
     pub(crate) fn may_recurse(&self) -> bool {
         self.scan.census.has_indirect_call || self.around.callees.may_recurse(self.func)
@@ -307,8 +364,8 @@ impl<'a> Unit<'a> {
         if facts.constants.is_empty() || !base.is_symbol || place.guard != Base::ZERO {
             return None;
         }
-        let (offset, bytes) = self.around.callees.constant_at(self.func, base.leaf.expand()?)?;
-        let start = usize::try_from(offset.checked_add(place.offset)?).ok()?;
+        let bytes = self.around.callees.constant_at(self.func, base.leaf.expand()?)?;
+        let start = usize::try_from(place.offset).ok()?;
         bytes.get(start..)?.get(..place.size as usize)
     }
 }

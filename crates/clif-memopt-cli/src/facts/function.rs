@@ -18,6 +18,7 @@ pub(crate) struct FunctionSpec {
     returns_param: Option<usize>,
     params: Vec<ParamSpec>,
     inline: Option<InlineSpec>,
+    cold: bool,
     optimize: Option<bool>,
     volatile_slots: Vec<Slot>,
 }
@@ -69,6 +70,7 @@ impl FunctionSpec {
         replace(&mut facts.may_diverge, self.may_diverge);
         replace(&mut facts.returns_param, self.returns_param);
         replace(&mut facts.inline, self.inline);
+        facts.is_cold = self.cold;
         replace(&mut facts.optimize, self.optimize);
         facts.volatile_slots.extend(self.volatile_slots.iter().map(|slot| slot.0));
 

@@ -10,13 +10,18 @@ use super::reset;
 use super::scan::{Object, ObjectData, ObjectKind, Origin, Scan};
 use crate::Map;
 use crate::model::access::Flags;
+use crate::model::call::symbol_of;
 use crate::model::constant::{definition, mask, sign_extend};
 use crate::model::value::{bytes_in, is_small_int, resolve};
 use alloc::vec::Vec;
+use core::hash::BuildHasher;
 use cranelift_codegen::ir::types::{I32, I64};
-use cranelift_codegen::ir::{Function, InstructionData, Opcode, Type, Value};
+use cranelift_codegen::ir::{
+    Function, GlobalValue, GlobalValueData, InstructionData, Opcode, Type, Value,
+};
 use cranelift_entity::packed_option::PackedOption;
 use cranelift_entity::{EntityRef, PrimaryMap, entity_impl};
+use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
 /// How deep an expression is taken apart.
@@ -100,6 +105,8 @@ pub(crate) struct BaseData {
     pub(crate) leaf: PackedOption<Value>,
     /// Whether it is a symbol's address, and so not computed from any of our objects.
     pub(crate) is_symbol: bool,
+    /// Whether that symbol is defined in this module, and so is no other name for another.
+    pub(crate) is_defined_here: bool,
     /// Whether its leaf has been replaced, so that a better number is to be had.
     is_stale: bool,
 }
@@ -109,6 +116,8 @@ pub(crate) struct Addresses {
     pub(crate) bases: PrimaryMap<Base, BaseData>,
     terms: Vec<Term>,
     numbers: Map<Key, Base>,
+    /// The first global value for each symbol, by the symbol's hash.
+    symbols: Map<u64, GlobalValue>,
     object_count: u32,
     any_stale: bool,
 }
@@ -133,6 +142,9 @@ impl Addresses {
             self.numbers = Map::default();
         }
         self.numbers.clear();
+        if !self.symbols.is_empty() {
+            self.symbols = Map::default();
+        }
         reset(&mut self.terms, func.dfg.num_values(), Term::UNSET);
         (self.object_count, self.any_stale) = (objects.len() as u32, false);
         self.new_leaf(None, 0);
@@ -155,6 +167,7 @@ impl Addresses {
             birth: birth as u32,
             leaf: value.into(),
             is_symbol: false,
+            is_defined_here: false,
             is_stale: false,
         })
     }
@@ -329,11 +342,27 @@ impl Numbering<'_> {
                 Term::of(Base::of(object)).plus(offset.into())
             }
             InstructionData::UnaryGlobalValue { opcode: Opcode::SymbolValue, global_value } => {
-                let detail = global_value.as_u32().into();
-                let term = self.scan.addresses.pure(Opcode::SymbolValue, detail, none, none, None);
-                let data = &mut self.scan.addresses.bases[term.base];
-                (data.is_symbol, data.leaf) = (true, value.into());
-                term
+                let GlobalValueData::Symbol { name, offset, colocated, .. } =
+                    &self.func.global_values[global_value]
+                else {
+                    return None;
+                };
+                // A frontend makes a new global value, and may make a new name, for each mention.
+                let (addresses, symbol) = (&mut self.scan.addresses, symbol_of(self.func, name)?);
+                let first = *addresses
+                    .symbols
+                    .entry(FxBuildHasher.hash_one(symbol))
+                    .or_insert(global_value);
+                let GlobalValueData::Symbol { name, .. } = &self.func.global_values[first] else {
+                    return None;
+                };
+                (symbol_of(self.func, name) == Some(symbol) && ty == I64).then_some(())?;
+                let term =
+                    addresses.pure(Opcode::SymbolValue, first.as_u32().into(), none, none, None);
+                let data = &mut addresses.bases[term.base];
+                (data.is_symbol, data.is_defined_here, data.leaf) =
+                    (true, *colocated, value.into());
+                term.plus(offset.bits())
             }
             InstructionData::Unary { opcode, arg } => {
                 let x = self.term(arg, depth);

@@ -20,8 +20,12 @@ const NULL_PAGE: i64 = 4096;
 pub(crate) enum Provenance {
     /// Anything, including an object of ours that has been exposed.
     Unknown,
-    /// A parameter or a symbol: something older than all our distinct objects.
+    /// A parameter: something older than all our distinct objects.
     Outside,
+    /// A symbol. Two that are not defined here may be names for one object.
+    Symbol {
+        is_defined_here: bool,
+    },
     /// The C library's `errno`, which nobody accesses as part of anything larger.
     Errno,
     Distinct(Object),
@@ -109,6 +113,40 @@ impl Place {
         }
     }
 
+    /// One bit for each of its 4-byte words, counted from its anchor, modulo 64.
+    #[inline]
+    pub(super) fn words(&self) -> u64 {
+        let count = (u64::from(self.span) + u64::from(self.low & 3)).div_ceil(4).clamp(1, 64);
+        (u64::MAX >> (64 - count)).rotate_left(self.low >> 2)
+    }
+
+    /// Whether both lie at known distances from one value.
+    #[inline]
+    pub(super) fn has_same_anchor(&self, other: &Self) -> bool {
+        self.anchor == other.anchor
+    }
+
+    /// A range that may alias all that either may, if the two are alike but for their offsets.
+    pub(super) fn hull(&self, other: &Self) -> Option<Self> {
+        let is_alike = (self.anchor, self.provenance, self.region)
+            == (other.anchor, other.provenance, other.region);
+        let start = i64::from(other.low.wrapping_sub(self.low) as i32);
+        let end = (start + i64::from(other.span)).max(self.span.into());
+        is_alike.then(|| Self {
+            base: Base::ANY,
+            size: UNKNOWN_SIZE,
+            at: self.at.max(other.at),
+            low: self.low.wrapping_add(start.min(0) as u32),
+            span: u32::try_from(end - start.min(0)).unwrap_or(UNKNOWN_SIZE),
+            ..*self
+        })
+    }
+
+    /// Any memory that can be reached from the op at `at`.
+    pub(super) fn reachable_from(at: usize) -> Self {
+        Self { at: at as u32, ..Self::anywhere() }
+    }
+
     /// The offsets in `object` between which it surely lies.
     pub(crate) fn bounds_in(&self, object: Object) -> Option<(u32, u32)> {
         let end = self.low.checked_add(self.span).filter(|_| self.anchor == Base::of(object))?;
@@ -149,6 +187,7 @@ impl Scan {
         }
         self.find_unmappings(cfg, facts.stays_mapped);
         self.find_extents(func, facts);
+        self.summaries.forget();
     }
 
     /// The place of one op, for a pass that does not need them all.
@@ -180,6 +219,12 @@ impl Scan {
         }
     }
 
+    /// The offsets in its slot between which the tests before the op at `at` keep it.
+    #[inline]
+    pub(crate) fn bounds_of(&self, at: usize) -> Option<&(u32, u32)> {
+        (!self.bounds.is_empty()).then(|| self.bounds.get(&at))?
+    }
+
     /// The place that the op at `at` would have if it went to `address + offset`.
     pub(crate) fn place_through(
         &mut self,
@@ -201,6 +246,11 @@ impl Scan {
             None => self.place_at(term, &op, at),
         };
         let origin = self.origin(resolve(&func.dfg, address));
+        if let Some((&(start, end), object)) =
+            self.bounds_of(at).filter(|_| op.address == address.into()).zip(origin.object())
+        {
+            (place.anchor, place.low, place.span) = (Base::of(object), start, end - start);
+        }
         let stays_inside = origin.object().is_some_and(|it| {
             place.bounds_in(it).is_some_and(|(_, end)| end <= self.objects[it].readable)
         });
@@ -222,7 +272,8 @@ impl Scan {
         // A copy or fill only runs upwards, and its length cannot be a disguised pointer.
         let is_sized = op.size != UNKNOWN_SIZE
             || matches!(op.kind, Kind::CopyFrom | Kind::CopyTo | Kind::Fill);
-        let object = self.addresses.object_at(base);
+        let (object, anchor) =
+            (self.addresses.object_at(base), &self.addresses.bases[data.spread.anchor]);
         let provenance = match object.map(|it| (it, &self.objects[it])) {
             Some(_) if op.may_stray && !is_sized => Provenance::Unknown,
             Some((object, data)) if data.slot().is_some() => Provenance::Distinct(object),
@@ -233,7 +284,9 @@ impl Scan {
             Some((_, data)) if is_sized && matches!(data.kind, ObjectKind::Param { .. }) => {
                 Provenance::Outside
             }
-            None if is_sized && data.is_symbol => Provenance::Outside,
+            None if is_sized && anchor.is_symbol => {
+                Provenance::Symbol { is_defined_here: anchor.is_defined_here }
+            }
             _ => Provenance::Unknown,
         };
         Place {
@@ -270,6 +323,10 @@ impl Scan {
             (Provenance::Distinct(x), Provenance::Unknown) => self.is_exposed(x, b.at as usize),
             (Provenance::Unknown, Provenance::Distinct(y)) => self.is_exposed(y, a.at as usize),
             (Provenance::Distinct(_), _) | (_, Provenance::Distinct(_)) => false,
+            (
+                Provenance::Symbol { is_defined_here: x },
+                Provenance::Symbol { is_defined_here: y },
+            ) => !x && !y,
             (Provenance::Errno, _) => b.size <= ERRNO_SIZE || !b.is_sized(),
             (_, Provenance::Errno) => a.size <= ERRNO_SIZE || !a.is_sized(),
             _ => true,
@@ -277,7 +334,7 @@ impl Scan {
     }
 
     #[inline]
-    fn is_exposed(&self, object: Object, at: usize) -> bool {
+    pub(super) fn is_exposed(&self, object: Object, at: usize) -> bool {
         self.objects[object].exposed_from as usize <= at
     }
 

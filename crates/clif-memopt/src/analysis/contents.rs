@@ -4,6 +4,7 @@ use super::accessible::{Point, byte_mask};
 use super::address::Base;
 use super::alias::{Place, Provenance};
 use super::cfg::{Cfg, Node};
+use super::dominators::Dominators;
 use super::scan::{Kind, Scan};
 use crate::model::bytes::{Bytes, Part, Parts, clip};
 use cranelift_codegen::ir::Function;
@@ -31,14 +32,30 @@ pub(crate) struct Search<'a> {
     pub(crate) steps: u32,
     /// Whether a source must also show that a load of the place would not trap.
     pub(crate) must_prove: bool,
+    /// The first join that it has stepped over although a load on the way there may know the bytes.
+    pub(crate) passed_join: Option<Node>,
+}
+
+impl<'a> Search<'a> {
+    pub(crate) fn new(
+        func: &'a Function,
+        cfg: &'a Cfg,
+        scan: &'a mut Scan,
+        steps: u32,
+        must_prove: bool,
+    ) -> Self {
+        Self { func, cfg, scan, steps, must_prove, passed_join: None }
+    }
 }
 
 /// How far up a search may go.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Within {
+#[derive(Clone, Copy)]
+pub(crate) enum Within<'a> {
     Block,
     /// Up to the nearest join.
     StraightLine,
+    /// Up to the nearest loop header, or the nearest join on the way to which the bytes may change.
+    Dominators(&'a Dominators),
 }
 
 impl Search<'_> {
@@ -95,14 +112,35 @@ impl Search<'_> {
             }
             match self.cfg.predecessors(node) {
                 _ if self.scan.is_changed_by_wait(node, place) => return Contents::AfterWait,
-                [edge] if within == Within::StraightLine && node != birth && self.steps > 0 => {
-                    self.steps -= 1;
+                [_, _, ..]
+                    if let Within::Dominators(dominators) = within
+                        && node != birth
+                        && self.can_step_over(dominators, node, place) =>
+                {
+                    Point { node, at } = self.scan.end_of(dominators.parent(node));
+                }
+                [edge] if !matches!(within, Within::Block) && node != birth => {
+                    let Some(steps) = self.steps.checked_sub(1) else { return Contents::Unknown };
+                    self.steps = steps;
                     Point { node, at } = self.scan.end_of(edge.from());
                 }
                 _ if parts.is_empty() => return Contents::Untouched(node),
                 _ => return Contents::Unknown,
             }
         }
+    }
+
+    /// Whether the bytes stay as they are from the end of a join's dominator to its start.
+    fn can_step_over(&mut self, dominators: &Dominators, join: Node, place: &Place) -> bool {
+        if self.cfg.is_header(join) || !dominators.is_reducible || self.steps == 0 {
+            return false;
+        }
+        self.steps -= 1;
+        let (may_write, may_load) = self.scan.accesses_before((self.cfg, dominators), join, place);
+        if may_load && !may_write {
+            self.passed_join.get_or_insert(join);
+        }
+        !may_write
     }
 
     /// The bytes of `place` that the op at `at` surely leaves there.

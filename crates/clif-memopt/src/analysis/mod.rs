@@ -5,14 +5,17 @@ pub(crate) mod address;
 pub(crate) mod alias;
 pub(crate) mod cfg;
 pub(crate) mod contents;
+pub(crate) mod counters;
 pub(crate) mod dominators;
 pub(crate) mod loops;
 pub(crate) mod paths;
 pub(crate) mod polls;
 pub(crate) mod pressure;
+pub(crate) mod ranges;
 pub(crate) mod scan;
 pub(crate) mod summary;
 pub(crate) mod traffic;
+pub(crate) mod writes;
 
 use alloc::vec::Vec;
 

@@ -1,20 +1,30 @@
-//! A guess at how many registers a loop leaves free.
+//! The one estimate of what it costs to keep a value in a register: round a loop, along straight
+//! code, and across the edges into a join.
 //!
-//! A value that is kept round a loop without a register to spare is spilled, and then costs more
-//! than the load that it replaced.
+//! A value without a register to spare is spilled, and then costs more than the access that it
+//! replaced.
 
 use super::cfg::{Cfg, Node};
 use super::loops::Loops;
+use super::reset;
+use super::scan::{Kind, Scan};
 use crate::Map;
 use crate::model::constant::definition;
 use crate::model::target::Target;
 use crate::model::value::{operands, resolve};
 use alloc::vec::Vec;
+use core::ops::Range;
 use cranelift_codegen::ir::{Function, InstructionData, Type, Value};
 use cranelift_entity::EntityRef;
 
-/// A loop with more instructions than this that are not cold is taken to be full.
-const LARGEST_LOOP: u32 = 600;
+/// The registers that straight code is taken to fill with values that we do not count.
+const UNCOUNTED: u32 = 6;
+/// A join with this many edges is a clean-up block, a landing pad or the like.
+const MANY_EDGES: usize = 8;
+/// Over so few ops a value always finds a register.
+const SHORT_LIFE: usize = 6;
+/// Only this many ops at the end of a value's life are looked at.
+const LONGEST_LIFE: usize = 256;
 /// The registers that a loop's own intermediate values need.
 const TEMPORARIES: u32 = 3;
 
@@ -30,13 +40,48 @@ pub(crate) struct Pressure {
     spare: Map<Node, Registers>,
     /// For each value, the header for which it was last counted.
     counted_for: Vec<u32>,
+    /// For each op, how many values have been made to live across it.
+    held: Vec<[u8; 2]>,
 }
 
 impl Pressure {
-    pub(crate) fn forget(&mut self) {
+    /// Starts the estimate for one pass.
+    pub(crate) fn reset(&mut self, scan: &Scan) {
+        reset(&mut self.held, scan.ops.len(), [0; 2]);
         if !self.spare.is_empty() {
             self.spare = Map::default();
         }
+    }
+
+    /// Takes a register for a `ty` during some ops, if there is one. Of their blocks, those for
+    /// which `is_on_way` holds are sure to run in that time.
+    pub(crate) fn hold(
+        &mut self,
+        scan: &Scan,
+        target: Target,
+        ops: Range<usize>,
+        ty: Type,
+        is_on_way: impl Fn(Node) -> bool,
+    ) -> bool {
+        let (class, start) =
+            (class(ty), (ops.start + 1).max(ops.end.saturating_sub(LONGEST_LIFE)).min(ops.end));
+        let (held, ops) = (&mut self.held[start..ops.end], &scan.ops[start..ops.end]);
+        let is_short = ops.len() <= SHORT_LIFE;
+        let fits = held.iter().zip(ops).all(|(held, op)| match op.kind {
+            // Saving and restoring one more register costs as much as the load would.
+            Kind::Call { .. } | Kind::Opaque if is_on_way(op.node()) => {
+                u32::from(held[class]) < target.preserved_registers[class] / 2
+            }
+            _ => is_short || u32::from(held[class]) < target.registers[class] - UNCOUNTED,
+        });
+        if fits {
+            held.iter_mut().for_each(|it| it[class] = it[class].saturating_add(1));
+        }
+        fits
+    }
+
+    pub(crate) fn knows(&self, header: Node) -> bool {
+        self.spare.contains_key(&header)
     }
 
     /// How many registers for a `ty` the loop with this header has left.
@@ -76,12 +121,8 @@ impl Pressure {
         let dfg = &func.dfg;
         let (mut available, mut invariants, mut own, mut inner) =
             (target.registers, [0; 2], [0; 2], [0; 2]);
-        let mut size = 0;
         for node in header..=loops.last(header) {
-            size += 1;
-            if size > LARGEST_LOOP {
-                return [0; 2];
-            } else if loops.is_cold(node) || !loops.contains(header, node) {
+            if loops.is_cold(node) || !loops.contains(header, node) {
                 continue;
             }
             if cfg.is_header(node) {
@@ -93,8 +134,7 @@ impl Pressure {
                 *counts = [0, 1].map(|it| counts[it].max(params[it]));
             }
             let is_usual = loops.frequency(node) * 2.0 >= loops.frequency(header);
-            for inst in func.layout.block_insts(cfg.block(node)).take(LARGEST_LOOP as usize) {
-                size += 1;
+            for inst in func.layout.block_insts(cfg.block(node)) {
                 if is_usual && dfg.insts[inst].opcode().is_call() {
                     available = target.preserved_registers.map(|it| it + TEMPORARIES);
                 }
@@ -117,7 +157,38 @@ impl Pressure {
     }
 }
 
-fn needs_register(func: &Function, value: Value) -> bool {
+/// How many more parameters a join can take in registers. Each one beyond that is copied from one
+/// spill slot to another on every edge.
+pub(crate) fn room_at_join(
+    func: &Function,
+    cfg: &Cfg,
+    scan: &Scan,
+    target: Target,
+    join: Node,
+) -> usize {
+    let calls = |node| {
+        scan.ops[scan.ops_in(node)]
+            .iter()
+            .rev()
+            .take(SHORT_LIFE)
+            .any(|op| matches!(op.kind, Kind::Call { .. } | Kind::Opaque))
+    };
+    let edges = cfg.predecessors(join);
+    let after_calls =
+        edges.iter().take(16).filter(|it| calls(it.from())).count() * 2 > edges.len().min(16);
+    let registers =
+        if after_calls { target.preserved_registers[0] } else { target.registers[0] - TEMPORARIES };
+    // Outside loops a move on each edge is never repaid, so leave room for values that pass by.
+    let registers = if edges.len() >= MANY_EDGES && cfg.cycle_span(join).is_empty() {
+        registers / 2
+    } else {
+        registers
+    };
+    (registers as usize).saturating_sub(func.dfg.num_block_params(cfg.block(join)))
+}
+
+/// Whether a value is more than what an instruction can hold as an immediate or an address.
+pub(crate) fn needs_register(func: &Function, value: Value) -> bool {
     !matches!(
         definition(&func.dfg, value),
         Some(InstructionData::UnaryImm { .. } | InstructionData::StackAddr { .. })

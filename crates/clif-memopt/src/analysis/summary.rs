@@ -9,7 +9,7 @@ use alloc::vec;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::Function;
 
-/// The facts that hold of every call to `func`. Regions are named only if `name_regions`. If it
+/// The facts that hold of every call to `func`, if its loops end. Regions are named only if `name_regions`. If it
 /// has cycles, the scan must have been located.
 pub(crate) fn summarize(
     func: &Function,
@@ -21,9 +21,9 @@ pub(crate) fn summarize(
         return None;
     }
     let mut summary = FunctionFacts::pure();
-    // The prologue loads the limit and may trap. No loop is assumed to end.
+    // The prologue loads the limit and may trap.
     summary.may_trap = release::has_stack_limit(func);
-    summary.may_diverge = cfg.has_cycles;
+
     if release::has_stack_limit(func) {
         summary.reads = Memory::Anything;
     }

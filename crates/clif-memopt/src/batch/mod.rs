@@ -188,7 +188,7 @@ impl Optimizer {
     }
 
     fn run_level(&mut self, level: &mut [Turn], isa: &dyn TargetIsa) -> Result<(), BatchError> {
-        if self.config.inlining {
+        if self.config.inlines() {
             level.iter().for_each(|it| self.program.grant_growth(it.definition.func));
         }
         // Equal shares do not depend on which thread gets there first.

@@ -48,8 +48,8 @@ pub(super) fn options(config: &Config) -> Vec<String> {
     ];
     options.extend(fuel.map(|it| format!("--fuel={it}")));
     let switches = [
-        ("--inline", inlining),
-        ("--no-inline", !inlining),
+        ("--inline", inlining == Some(true)),
+        ("--no-inline", inlining == Some(false)),
         ("--no-summaries", !summaries),
         ("--module-wide-regions", module_wide_regions),
         ("--module-wide-source-locations", module_wide_source_locations),
@@ -113,10 +113,12 @@ pub(super) fn function(facts: &FunctionFacts) -> Table {
         returns_param,
         role,
         inline,
+        is_cold,
         optimize,
         volatile_slots,
         // An embedder cannot set these.
         from_preset: _,
+        is_memcmp: _,
         assumed_alignment: _,
     } = facts;
     Table::new()
@@ -128,6 +130,7 @@ pub(super) fn function(facts: &FunctionFacts) -> Table {
         .with("params", list(params.iter().map(|(&index, it)| param(index, it))))
         .with_some("returns_param", *returns_param)
         .with("inline", string(&variant(inline)))
+        .with_some("cold", is_cold.then_some(true))
         .with("optimize", optimize)
         .with("volatile_slots", list(volatile_slots.iter().map(|it| string(&it.to_string()))))
 }

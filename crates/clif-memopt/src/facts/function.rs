@@ -129,6 +129,8 @@ pub struct FunctionFacts {
     pub role: Option<Role>,
     /// Whether calls to it are inlined.
     pub inline: Inline,
+    /// Whether it is seldom called, so that the blocks which call it are cold.
+    pub is_cold: bool,
     /// Whether its body is optimized. If not, it is not summarized or inlined either.
     pub optimize: bool,
     /// Slots of its body whose accesses must all stay as they are.
@@ -136,6 +138,8 @@ pub struct FunctionFacts {
     /// A preset cannot know that the program means the same function, so it yields to a
     /// definition or a signature that says otherwise.
     pub(crate) from_preset: bool,
+    /// Whether it is the C library's `memcmp`.
+    pub(crate) is_memcmp: bool,
     /// The widest `aligned` access that its body was seen to make through a borrowed parameter.
     pub(crate) assumed_alignment: u8,
 }
@@ -151,9 +155,11 @@ impl Default for FunctionFacts {
             returns_param: None,
             role: None,
             inline: Inline::Auto,
+            is_cold: false,
             optimize: true,
             volatile_slots: Vec::new(),
             from_preset: false,
+            is_memcmp: false,
             assumed_alignment: 0,
         }
     }
@@ -179,6 +185,11 @@ impl FunctionFacts {
             Role::ReturnsTwice => Self::default(),
         };
         Self { role: Some(role), ..facts }
+    }
+
+    pub(crate) fn memcmp() -> Self {
+        let reads = |facts: Self, index| facts.borrows(index, Access::Read, Extent::Param(2));
+        Self { is_memcmp: true, ..(0..2).fold(Self::pure(), reads) }
     }
 
     /// The parameter that its first result equals, if it has a result.
@@ -244,6 +255,12 @@ impl FunctionFacts {
     #[must_use]
     pub fn inline(self, inline: Inline) -> Self {
         Self { inline, ..self }
+    }
+
+    /// Says that it is seldom called, as one that reports an error is.
+    #[must_use]
+    pub fn cold(self) -> Self {
+        Self { is_cold: true, ..self }
     }
 
     /// Leaves its body exactly as it is.

@@ -188,6 +188,10 @@ impl Flags {
         self.0.explicit_endianness() != Some(Endianness::Big)
     }
 
+    pub(crate) fn is_readonly(self) -> bool {
+        self.0.readonly()
+    }
+
     pub(crate) fn is_aligned(self) -> bool {
         self.0.aligned()
     }

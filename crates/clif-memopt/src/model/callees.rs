@@ -11,11 +11,21 @@ use cranelift_codegen::ir::{
     ExternalName, FuncRef, Function, GlobalValueData, InstructionData, LibCall, Signature, Value,
 };
 
+/// The functions that are known without facts, in the order of [`Program::libcalls`].
+const LIBCALLS: [(&str, LibCall); 4] = [
+    ("memcpy", LibCall::Memcpy),
+    ("memmove", LibCall::Memmove),
+    ("memset", LibCall::Memset),
+    ("memcmp", LibCall::Memcmp),
+];
+
 /// What is known about one callee.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Callee<'a> {
     pub(crate) facts: Option<&'a FunctionFacts>,
     pub(crate) body: Option<&'a Body>,
+    /// Whether it is seldom called.
+    pub(crate) is_cold: bool,
 }
 
 impl Callee<'_> {
@@ -124,28 +134,27 @@ impl<'a> Callees<'a> {
         call.symbol(func).is_some_and(|it| it == wanted || self.program.by_name(it) == wanted)
     }
 
-    /// The bytes of the constant data that a `symbol_value` points into, and its offset there.
-    pub(crate) fn constant_at(&self, func: &Function, address: Value) -> Option<(i64, &'a [u8])> {
+    /// The bytes of the constant data that a `symbol_value` points into.
+    pub(crate) fn constant_at(&self, func: &Function, address: Value) -> Option<&'a [u8]> {
         let InstructionData::UnaryGlobalValue { global_value, .. } =
             *definition(&func.dfg, address)?
         else {
             return None;
         };
-        let GlobalValueData::Symbol { name, offset, tls: false, .. } =
-            &func.global_values[global_value]
+        let GlobalValueData::Symbol { name, tls: false, .. } = &func.global_values[global_value]
         else {
             return None;
         };
         let (symbol, constants) = (symbol_of(func, name)?, &self.facts.constants);
         let bytes =
             constants.get(&symbol).or_else(|| constants.get(&self.program.by_name(symbol)))?;
-        Some((offset.bits(), bytes))
+        Some(bytes)
     }
 
     fn libcall(&self, libcall: LibCall, signature: &Signature) -> Callee<'a> {
-        let known = [LibCall::Memcpy, LibCall::Memmove, LibCall::Memset, LibCall::Memcmp];
-        let facts = known.iter().position(|&it| it == libcall).map(|at| &self.program.libcalls[at]);
-        Callee { facts: facts.filter(|it| check_fit(it, signature).is_ok()), body: None }
+        let facts =
+            LIBCALLS.iter().position(|it| it.1 == libcall).map(|at| &self.program.libcalls[at]);
+        Callee { facts: facts.filter(|it| check_fit(it, signature).is_ok()), ..Callee::default() }
     }
 
     pub(crate) fn look_up(
@@ -162,14 +171,41 @@ impl<'a> Callees<'a> {
             }
             described = None;
         }
-        let defined = self.program.defined.get(&symbol).and_then(Option::as_ref);
-        Ok(match defined.filter(|it| it.signature == *signature) {
-            Some(it) => {
-                Callee { facts: it.summary.as_ref().or(described), body: it.body.as_deref() }
-            }
-            None => Callee { facts: described, body: None },
-        })
+        let defined = self.program.defined.get(&symbol);
+        if let (None, None, SymbolRef::Name(name)) =
+            (described, defined, self.program.by_name(symbol))
+            && let Some(&(_, libcall)) = LIBCALLS.iter().find(|it| it.0.as_bytes() == name)
+        {
+            return Ok(self.libcall(libcall, signature));
+        }
+        let defined = defined.and_then(Option::as_ref);
+        let defined = defined.filter(|it| it.signature == *signature);
+        let facts = defined.and_then(|it| it.summary.as_ref()).or(described);
+        let is_cold = facts.into_iter().chain(described).any(|it| it.is_cold)
+            || (defined.is_none() && reports_error(self.program.by_name(symbol)));
+        Ok(Callee { facts, body: defined.and_then(|it| it.body.as_deref()), is_cold })
     }
+}
+
+/// Whether a function of the C library gives up, or says why the program will.
+fn reports_error(symbol: SymbolRef) -> bool {
+    let SymbolRef::Name(name) = symbol else { return false };
+    matches!(
+        name,
+        b"abort"
+            | b"exit"
+            | b"_exit"
+            | b"_Exit"
+            | b"perror"
+            | b"longjmp"
+            | b"_longjmp"
+            | b"siglongjmp"
+            | b"__assert_fail"
+            | b"__assert_rtn"
+            | b"__stack_chk_fail"
+            | b"__cxa_throw"
+            | b"_Unwind_Resume"
+    )
 }
 
 fn is_setjmp(symbol: SymbolRef) -> bool {

@@ -27,6 +27,18 @@ pub(crate) fn definition(dfg: &DataFlowGraph, value: Value) -> Option<&Instructi
     }
 }
 
+/// The condition and operands of the `icmp` on integers of up to 64 bits that gives `value`.
+pub(crate) fn comparison(dfg: &DataFlowGraph, value: Value) -> Option<(IntCC, Value, Value)> {
+    match *definition(dfg, value)? {
+        InstructionData::IntCompare { cond, args: [x, y], .. }
+            if is_small_int(dfg.value_type(x)) =>
+        {
+            Some((cond, resolve(dfg, x), resolve(dfg, y)))
+        }
+        _ => None,
+    }
+}
+
 /// The value of a small expression over constants.
 #[inline]
 pub(crate) fn constant(dfg: &DataFlowGraph, value: Value) -> Option<u64> {

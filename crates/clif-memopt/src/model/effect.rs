@@ -1,6 +1,6 @@
 //! A coarse classification of every opcode.
 
-use super::constant::{definition, literal};
+use super::constant::{definition, literal, mask};
 use cranelift_codegen::ir::{DataFlowGraph, Inst, InstructionData, Opcode, Value};
 
 /// What an instruction does besides computing its results.
@@ -72,6 +72,17 @@ pub(crate) fn is_removable(dfg: &DataFlowGraph, inst: Inst) -> bool {
         }
         ref data => Effect::of(data.opcode()) == Effect::Pure,
     }
+}
+
+/// Whether an instruction divides by a constant that cannot make it trap.
+pub(crate) fn is_safe_division(dfg: &DataFlowGraph, inst: Inst) -> bool {
+    use Opcode::*;
+    let InstructionData::Binary { opcode: Udiv | Urem | Sdiv | Srem, args: [_, divisor] } =
+        dfg.insts[inst]
+    else {
+        return false;
+    };
+    literal(dfg, divisor).is_some_and(|it| it != 0 && it != mask(dfg.value_type(divisor)))
 }
 
 /// Whether an address plainly comes from a slot, so that an access to it is safe or undefined.

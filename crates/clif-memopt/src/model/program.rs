@@ -1,11 +1,11 @@
 //! What is known about the other functions of a module or batch.
 
 use crate::Map;
-use crate::facts::{Access, Extent, Facts, FunctionFacts, Role, Symbol, SymbolRef};
+use crate::facts::{Facts, FunctionFacts, Role, Symbol, SymbolRef};
 use alloc::boxed::Box;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
-use cranelift_codegen::ir::{Function, Signature, StackSlot, UserExternalName};
+use cranelift_codegen::ir::{Block, Function, Signature, StackSlot, UserExternalName};
 use cranelift_codegen::isa::CallConv;
 
 /// What inlining may add to a module, however small.
@@ -30,6 +30,12 @@ pub(crate) struct Body {
     /// What each parameter's argument could save of that.
     pub(crate) savings: Vec<Savings>,
     pub(crate) is_forced: bool,
+    /// Whether it has one call, and is dropped once that is inlined.
+    pub(crate) has_one_caller: bool,
+    /// For each parameter, how many bytes of a slot it must point to, so that nothing can trap.
+    pub(crate) needed_bytes: Vec<u32>,
+    /// Where the paths that need the callee's own frame have been cut off.
+    pub(crate) fallback: Option<Fallback>,
     pub(crate) touches_memory: bool,
     /// The slots that may be there for a collector.
     pub(crate) roots: Vec<StackSlot>,
@@ -40,6 +46,13 @@ pub(crate) struct Body {
     /// `None` if it has no call that may unwind. Otherwise the convention that those share, if a
     /// caller's handlers can be added to them all.
     pub(crate) handler_convention: Option<Option<CallConv>>,
+}
+
+/// The block of a body in which the call is made after all. Nothing has had an effect by then.
+#[derive(Clone, Copy)]
+pub(crate) struct Fallback {
+    pub(crate) block: Block,
+    pub(crate) may_return: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -73,9 +86,7 @@ impl Default for Program {
     fn default() -> Self {
         let [copy, shift, fill] =
             [Role::Memcpy, Role::Memmove, Role::Memset].map(FunctionFacts::with_role);
-        let compares = (0..2).fold(FunctionFacts::pure(), |facts, index| {
-            facts.borrows(index, Access::Read, Extent::Param(2))
-        });
+        let compares = FunctionFacts::memcmp();
         let (defined, names, users) = Default::default();
         Self {
             defined,
@@ -120,7 +131,7 @@ impl Program {
 
     /// How many calls to a function the batch had before it was optimized, if these are its only
     /// uses: it need not exist, and its address is not taken. Once they are inlined, it is dropped.
-    #[expect(dead_code, reason = "the inliner does not ask yet")]
+
     pub(crate) fn call_sites(&self, symbol: SymbolRef) -> Option<u32> {
         self.call_sites.get(&symbol).copied()
     }

@@ -9,7 +9,7 @@ pub(crate) mod expand;
 pub(crate) mod explain;
 pub(crate) mod forward;
 pub(crate) mod frame;
-pub(crate) mod guard;
+
 pub(crate) mod inline;
 pub(crate) mod merge;
 pub(crate) mod motion;

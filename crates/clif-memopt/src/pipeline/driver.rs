@@ -1,6 +1,7 @@
 //! Takes one function through the pipeline.
 
 use super::{FINISH, LOWER, Pipeline, Scratch, Step};
+use crate::analysis::counters::all_loops_end;
 use crate::analysis::scan::Surroundings;
 use crate::analysis::summary::summarize;
 use crate::facts::{FunctionFacts, Memory};
@@ -113,7 +114,7 @@ fn transform(
     remove_unreachable(unit.func, unit.cfg);
     unshare(unit.func, unit.cfg);
     upstream::fill_constant_gaps(unit.func);
-    if unit.config.inlining {
+    if unit.config.inlines() {
         pipeline.scratch.inline.allowance = inline::Allowance::new(unit, job.growth);
     }
     let own_slots = unit.func.sized_stack_slots.len();
@@ -128,7 +129,7 @@ fn transform(
     pipeline.promote(unit)?;
     slots::keep_alignment(unit, own_slots);
     pipeline.simplify(unit)?;
-    if job.is_exported && unit.config.inlining {
+    if job.is_exported && unit.config.inlines() && inline::may_be_kept(unit) {
         // A body is priced by what is left of it.
         pipeline.run(unit, &[Step::Dce])?;
         narrow_values::extend(unit, false);
@@ -167,10 +168,17 @@ fn export(unit: &mut Unit, inliner: &mut inline::Scratch) -> Defined {
         unit.need_scan();
         if unit.cfg.has_cycles {
             unit.need_places();
+            unit.need_loops();
         }
+        let may_loop_forever = unit.cfg.has_cycles
+            && !all_loops_end(unit.func, (unit.cfg, unit.dominators, unit.loops));
         summary = summarize(unit.func, unit.cfg, unit.scan, unit.config.module_wide_regions);
+        if let Some(summary) = &mut summary {
+            summary.may_diverge |= may_loop_forever;
+            summary.is_cold = unit.is_all_cold();
+        }
     }
-    let body = unit.config.inlining.then(|| inline::body(unit, inliner).map(Box::new)).flatten();
-    let may_recurse = unit.config.inlining && unit.may_recurse();
+    let body = unit.config.inlines().then(|| inline::body(unit, inliner).map(Box::new)).flatten();
+    let may_recurse = unit.config.inlines() && unit.may_recurse();
     Defined { signature: unit.func.signature.clone(), summary, body, may_recurse }
 }

@@ -14,7 +14,7 @@ use steps::Step::*;
 
 /// Inlining and promotion, each with the clean-up that it calls for.
 const PROMOTE: &[Step] = &[
-    Inline, Sroa, Fold, Dce, Thread, Sroa, Fold, Dce, Thread, Calls, Inline, Sroa, Fold, Dce,
+    Cold, Inline, Sroa, Fold, Dce, Thread, Sroa, Fold, Dce, Thread, Calls, Inline, Sroa, Fold, Dce,
     Thread,
 ];
 
@@ -22,15 +22,17 @@ const PROMOTE: &[Step] = &[
 const CLEAN_UP: &[Step] = &[Fold, Dce, Thread];
 
 /// The steps that leave a function in the best form for summarizing and inlining.
-const SIMPLIFY: &[Step] =
-    &[Copies, Sroa, Rotate, Forward, Fold, Thread, Sroa, Fold, Thread, Dse, Calls, Motion, Sroa];
+const SIMPLIFY: &[Step] = &[
+    Copies, Sroa, Unpin, Sroa, Rotate, Forward, Fold, Thread, Sroa, Fold, Thread, Dse, Calls,
+    Motion, Sroa,
+];
 
 /// These come last, since wide accesses hide what is in them.
-pub(crate) const LOWER: &[Step] = &[Guard, Sroa, Merge, Expand, Dce, ReuseResults];
+pub(crate) const LOWER: &[Step] = &[Merge, Expand, Dce, ReuseResults];
 
 /// These follow the workarounds for Cranelift, which go by what these leave alone: the order, the
 /// offset fields and the widths of accesses.
-pub(crate) const FINISH: &[Step] = &[Frame, ExtendLoads, Shape];
+pub(crate) const FINISH: &[Step] = &[Frame, ExtendLoads, Hoist, Shape];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum State {
@@ -65,6 +67,9 @@ impl<'a> Pipeline<'a> {
             .iter_mut()
             .filter(|it| **it == State::Deferred)
             .for_each(|it| *it = State::Awake);
+        if unit.deferred_copies.take() == Some(true) {
+            self.states[Sroa as usize] = State::Awake;
+        }
         self.run(unit, SIMPLIFY)
     }
 
@@ -74,7 +79,7 @@ impl<'a> Pipeline<'a> {
                 continue;
             }
             let row = step.row();
-            let is_on = row.pass.map_or(unit.config.inlining, |it| {
+            let is_on = row.pass.map_or(unit.config.inlines(), |it| {
                 unit.config.runs(it) && (row.is_cheap || !unit.is_fast())
             });
             if !is_on || !(row.has_work)(&unit.scan.census, unit) {

@@ -3,7 +3,7 @@
 use crate::analysis::scan::Census;
 use crate::pass::Pass;
 use crate::passes::{
-    branches, calls, copies, dce, dse, expand, forward, frame, guard, inline, merge, motion, sroa,
+    branches, calls, copies, dce, dse, expand, forward, frame, inline, merge, motion, sroa,
 };
 use crate::unit::Unit;
 use Step::*;
@@ -23,7 +23,9 @@ pub(crate) enum Step {
     Forward,
     Dse,
     Motion,
-    Guard,
+    Hoist,
+    Unpin,
+    Cold,
     Merge,
     Expand,
     ReuseResults,
@@ -58,7 +60,7 @@ impl Step {
 
     /// The others do without a scan, or ask for one only once they know that they need it.
     pub(super) fn needs_scan(self) -> bool {
-        !matches!(self, Fold | Thread | Dce | Shape | ReuseResults | Frame | ExtendLoads)
+        !matches!(self, Fold | Thread | Dce | Shape | ReuseResults | Frame | ExtendLoads | Hoist)
     }
 
     #[inline]
@@ -83,15 +85,19 @@ impl Step {
             Copies => row(Some(Pass::Copies), false, |it, _| it.transfers > 0 || it.slot_addresses.min(it.loads).min(it.stores) > 0,
                 &[Sroa, Dce], |unit, it| copies::run(unit, &mut it.copies)),
             Calls => row(Some(Pass::Calls), false, |it, _| it.calls > 0,
-                &[Inline, Dce], |unit, _| calls::run(unit)),
+                &[Inline, Sroa, Dce], |unit, _| calls::run(unit)),
             Forward => row(Some(Pass::Forward), true, |it, _| it.loads + it.transfers > 0,
                 &[Sroa, Fold, Thread, Dce, Calls], |unit, it| forward::run(unit, &mut it.forward)),
             Dse => row(Some(Pass::Dse), true, |it, _| it.stores + it.transfers > 0,
                 &[Dce, Calls], |unit, it| dse::run(unit, &mut it.dse)),
             Motion => row(Some(Pass::Motion), false, |it, unit| it.loads + it.stores > 0 && unit.cfg.len() > 1,
                 &[Sroa, Dce], |unit, it| motion::run(unit, &mut it.motion)),
-            Guard => row(Some(Pass::Guard), false, |it, unit| it.loads > 1 && it.stores > 0 && unit.cfg.has_cycles && unit.target.licm,
-                &[Sroa, Dce], |unit, it| guard::run(unit, &mut it.guard)),
+            Hoist => row(Some(Pass::Motion), true, |_, unit| unit.cfg.has_cycles && unit.target.egraph,
+                &[], |unit, it| motion::hoist(unit, &mut it.motion)),
+            Unpin => row(Some(Pass::Sroa), false, |it, unit| it.slot_addresses > 0 && it.calls > 0 && unit.cfg.len() > 1,
+                &[Sroa, Dce], |unit, _| sroa::promote_between_calls(unit)),
+            Cold => row(Some(Pass::Branches), false, |it, unit| it.has_cold_call && unit.cfg.len() > 1,
+                &[], |unit, _| branches::mark_cold(unit)),
             Merge => row(Some(Pass::Merge), false, |it, _| it.loads > 1 || it.stores + it.transfers > 0,
                 &[Dce], |unit, _| merge::run(unit)),
             Expand => row(Some(Pass::Expand), true, |it, _| it.transfers > 0,
@@ -117,6 +123,6 @@ pub(crate) struct Scratch {
     forward: forward::Scratch,
     dse: dse::Scratch,
     motion: motion::Scratch,
-    guard: guard::Scratch,
+
     frame: frame::Scratch,
 }

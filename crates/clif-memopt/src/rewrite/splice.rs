@@ -8,12 +8,14 @@ use crate::analysis::reset;
 use crate::model::access::Flags;
 use crate::model::volatile::{declare_mark, is_mark};
 use alloc::vec::Vec;
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::instructions::InstructionMapper;
 use cranelift_codegen::ir::{
     self, Block, BlockArg, BlockCall, ExceptionTableData, ExceptionTableItem, ExtFuncData,
     ExternalName, Function, GlobalValueData, Inst, JumpTableData, Opcode, SourceLoc, StackSlot,
     UserStackMapEntry, Value, ValueList,
 };
+use cranelift_codegen::ir::{InstBuilder, TrapCode};
 use cranelift_entity::EntityRef;
 use smallvec::SmallVec;
 
@@ -29,9 +31,25 @@ pub(crate) struct Counterparts {
     globals: Vec<u32>,
     /// The new calls and returns, which an inliner has to connect.
     pub(crate) exits: Vec<Inst>,
+    /// The block that stands for all those that were left out.
+    pub(crate) left_out: Option<Block>,
 }
 
 impl Counterparts {
+    pub(crate) fn block(&self, block: Block) -> Block {
+        Block::from_u32(self.blocks[block.index()])
+    }
+
+    /// [`left_out`](Self::left_out), which is made if need be. It is cold, and only traps.
+    pub(crate) fn stand_in(&mut self, into: &mut Function) -> Block {
+        *self.left_out.get_or_insert_with(|| {
+            let last = into.layout.last_block().expect("a function has an entry");
+            let block = super::edges::new_block(into, last, true);
+            FuncCursor::new(into).at_bottom(block).ins().trap(TrapCode::HEAP_OUT_OF_BOUNDS);
+            block
+        })
+    }
+
     /// What a slot has become, if the copy uses it.
     pub(crate) fn slot(&self, slot: StackSlot) -> Option<StackSlot> {
         self.slots
@@ -52,6 +70,7 @@ pub(crate) struct Splice<'a> {
     pub(crate) map: &'a mut Counterparts,
     pub(crate) keeps_regions: bool,
     pub(crate) keeps_locations: bool,
+    pub(crate) keeps_cold_blocks: bool,
     /// For instructions that have no location of their own.
     pub(crate) srcloc: SourceLoc,
 }
@@ -73,6 +92,7 @@ impl Splice<'_> {
         reset(&mut map.imports, from.dfg.ext_funcs.len(), UNMAPPED);
         reset(&mut map.globals, from.global_values.len(), UNMAPPED);
         map.exits.clear();
+        map.left_out = None;
         if self.keeps_locations && !from.srclocs.is_empty() {
             // Locations are kept relative to the first, and only this one can express them all.
             self.into.params.ensure_base_srcloc(SourceLoc::new(0));
@@ -84,7 +104,11 @@ impl Splice<'_> {
         let (mut last, is_cold) = (None, self.into.layout.is_cold(start));
         for block in blocks.clone() {
             let copy = last.map_or(start, |last| {
-                super::edges::new_block(self.into, last, is_cold || from.layout.is_cold(block))
+                super::edges::new_block(
+                    self.into,
+                    last,
+                    is_cold || (self.keeps_cold_blocks && from.layout.is_cold(block)),
+                )
             });
             for (index, &param) in from.dfg.block_params(block).iter().enumerate() {
                 let value = match last {
@@ -204,6 +228,13 @@ impl InstructionMapper for Splice<'_> {
 
     fn map_block_call(&mut self, call: BlockCall) -> BlockCall {
         let pool = &self.from.dfg.value_lists;
+        if self.map.blocks[call.block(pool).index()] == UNMAPPED {
+            return BlockCall::new(
+                self.map.stand_in(self.into),
+                [],
+                &mut self.into.dfg.value_lists,
+            );
+        }
         let args: SmallVec<[BlockArg; 8]> =
             call.args(pool).map(|arg| arg.map_value(|it| self.map_value(it))).collect();
         BlockCall::new(self.map_block(call.block(pool)), args, &mut self.into.dfg.value_lists)

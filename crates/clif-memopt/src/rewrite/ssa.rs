@@ -23,6 +23,7 @@ pub(crate) struct Variable(Range<u32>);
 struct Site<T> {
     node: u32,
     is_join: bool,
+    is_assigned: bool,
     param: PackedOption<Value>,
     /// What was last assigned here.
     last: Option<T>,
@@ -87,7 +88,7 @@ impl<T: Copy, Tag: Copy> Ssa<T, Tag> {
         (scope, end): (Option<Node>, Node),
     ) -> Variable {
         let first = self.sites.len();
-        nodes.into_iter().for_each(|node| _ = self.site(node));
+        nodes.into_iter().for_each(|node| self.site(node).is_assigned = true);
         let mut next = first;
         while let (Some(frontiers), Some(site)) = (frontiers, self.sites.get(next)) {
             for join in frontiers.of(site.node as Node).filter(|&it| it < end) {
@@ -110,6 +111,7 @@ impl<T: Copy, Tag: Copy> Ssa<T, Tag> {
             self.sites.push(Site {
                 node: node as u32,
                 is_join: false,
+                is_assigned: false,
                 param: None.into(),
                 last: None,
             });
@@ -140,6 +142,37 @@ impl<T: Copy, Tag: Copy> Ssa<T, Tag> {
     /// The nodes at which the latest variable may need a parameter, given the size before it.
     pub(crate) fn joins_since(&self, size: usize) -> impl Iterator<Item = Node> {
         self.sites[size..].iter().filter(|it| it.is_join).map(|it| it.node as Node)
+    }
+
+    /// The nodes at which a variable will need a parameter, if it is read at the start of `reads`.
+    pub(crate) fn live_joins(
+        &self,
+        (cfg, dominators): (&Cfg, &Dominators),
+        variable: &Variable,
+        reads: impl Iterator<Item = Node>,
+    ) -> Vec<Node> {
+        let join_leaving = |node| {
+            let site = &self.sites[self.nearest(dominators, variable, node)?];
+            (!site.is_assigned).then_some(site.node as Node)
+        };
+        let join_entering = |node: Node| {
+            let site = &self.sites[self.nearest(dominators, variable, node)?];
+            match site.node as Node == node {
+                true if site.is_join => Some(node),
+                true => join_leaving(dominators.parent(node)),
+                false => join_leaving(node),
+            }
+        };
+        let (mut seen, mut live) = (crate::Set::default(), Vec::new());
+        let mut pending: Vec<Node> = reads.filter_map(join_entering).collect();
+        while let Some(join) = pending.pop() {
+            if seen.insert(join) {
+                live.push(join);
+                pending
+                    .extend(cfg.predecessors(join).iter().filter_map(|it| join_leaving(it.from())));
+            }
+        }
+        live
     }
 
     fn nearest(&self, dominators: &Dominators, variable: &Variable, node: Node) -> Option<usize> {

@@ -15,6 +15,8 @@ pub(crate) struct Options {
     /// Whether the checker, or Cranelift's back end, cannot take the input.
     pub(crate) no_checker: bool,
     config: Config,
+    /// Most tests are about calls that stay, so inlining is off unless they ask.
+    inlining: Option<bool>,
     passes: Vec<Pass>,
     facts: Facts,
     visible_after_trap: Memory,
@@ -52,6 +54,7 @@ impl Default for Options {
             also_trapping: false,
             no_checker: false,
             config: Config::default().verify_passes(true).remarks(true),
+            inlining: Some(false),
             passes: Pass::ALL.into(),
             facts: common_facts(),
             visible_after_trap: Memory::Anything,
@@ -74,7 +77,8 @@ impl Options {
             ("aarch64", _) => self.targets = vec![Target::Aarch64],
             ("passes", list) => self.passes = Pass::parse_list(list)?,
             ("fast", _) => self.config = config.level(Level::Fast),
-            ("inlining", _) => self.config = config.inlining(true),
+            ("inlining", _) => self.inlining = Some(true),
+            ("default-inlining", _) => self.inlining = None,
             ("no-summaries", _) => self.config = config.summaries(false),
             ("libcalls", _) => self.config = config.libcalls(true),
             ("optimize-visible-memory", _) => self.config = config.optimize_visible_memory(true),
@@ -108,8 +112,9 @@ impl Options {
     }
 
     pub(crate) fn config(&self) -> Config {
-        self.config
-            .clone()
+        self.inlining
+            .into_iter()
+            .fold(self.config.clone(), Config::inlining)
             .passes(self.passes.iter().copied())
             .facts(self.facts.clone())
             .visible_after_trap(self.visible_after_trap.clone())

@@ -23,7 +23,9 @@ impl Walk<'_> {
             self.pin_observed_slots();
         }
         // A tail call outlives our objects, so nothing can be lent to it.
-        let facts = self.around.callees.of(self.func, &call).facts.filter(|_| !opcode.is_return());
+        let callee = self.around.callees.of(self.func, &call);
+        let facts = callee.facts.filter(|_| !opcode.is_return());
+        self.scan.census.has_cold_call |= callee.is_cold;
         let is_simple = !is_observed && !opcode.is_terminator();
         let role = facts.and_then(|it| it.role);
         self.scan.census.has_hidden_edges |= role == Some(Role::ReturnsTwice);

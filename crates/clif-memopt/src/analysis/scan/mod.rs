@@ -20,6 +20,8 @@ use super::accessible::Mappings;
 use super::address::Addresses;
 use super::alias::{AfterTrap, Place};
 use super::cfg::Node;
+use super::writes::Summaries;
+use crate::Map;
 use crate::model::value::resolve;
 use alloc::vec::Vec;
 use core::ops::Range;
@@ -178,6 +180,7 @@ pub(crate) struct Census {
     /// Calls other than copies and fills.
     pub(crate) calls: u32,
     pub(crate) has_indirect_call: bool,
+    pub(crate) has_cold_call: bool,
     /// Whether a copy or fill is a libcall, which shows that those link.
     pub(crate) has_libcall: bool,
     /// Calls to allocators and `free`.
@@ -212,7 +215,12 @@ pub(crate) struct Scan {
     pub(crate) extensions: Vec<Inst>,
     /// For each node, whether an edge from a waiting loop leads to it. Empty if none does.
     pub(crate) follows_wait: Vec<bool>,
+    /// The offsets in its slot between which an op at a variable offset lies, by its position.
+    pub(crate) bounds: Map<usize, (u32, u32)>,
+    /// Each slot whose address escapes, with each node in which it does.
+    pub(crate) escapes: Vec<(StackSlot, Node)>,
     pub(super) mappings: Mappings,
+    pub(super) summaries: Summaries,
     pub(super) after_trap: AfterTrap,
     starts: Vec<u32>,
     values: Vec<ValueData>,

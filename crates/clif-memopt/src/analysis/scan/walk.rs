@@ -10,7 +10,7 @@ use crate::analysis::{reset, restart};
 use crate::facts::{FunctionFacts, Memory, SymbolRef};
 use crate::model::access::Access;
 use crate::model::callees::Callees;
-use crate::model::effect::{Effect, inspects_frame};
+use crate::model::effect::{Effect, inspects_frame, is_safe_division};
 use crate::model::value::{bytes_in, resolve};
 use crate::remark::Obstacle;
 use alloc::vec::Vec;
@@ -66,6 +66,10 @@ impl Scan {
         restart(&mut self.ops, func.dfg.num_insts() / 2);
         self.places.clear();
         self.follows_wait.clear();
+        self.escapes.clear();
+        if !self.bounds.is_empty() {
+            self.bounds = Map::default();
+        }
         self.addresses.forget();
         restart(&mut self.starts, cfg.len() + 1);
         self.choice_inputs.clear();
@@ -187,7 +191,9 @@ impl Walk<'_> {
         }
         match effect {
             Effect::Branch => self.edges(),
-            Effect::Trap => self.push(self.blank(Kind::Trap)),
+            Effect::Trap if !is_safe_division(&self.func.dfg, self.inst) => {
+                self.push(self.blank(Kind::Trap))
+            }
             Effect::Return if self.scan.ops.len() as u32 == self.first_op => {
                 self.push(self.blank(Kind::Return));
             }
@@ -365,6 +371,9 @@ impl Walk<'_> {
         let (at, node) = (self.earliest(), self.node as u32);
         let data = &mut self.scan.objects[object];
         data.let_escape(at, why, Some(self.inst));
+        if let Some(slot) = data.slot().filter(|_| data.exposures.is_none_or(|it| it.1 != node)) {
+            self.scan.escapes.push((slot, self.node));
+        }
         data.exposures = Some((data.exposures.map_or(node, |it| it.0), node));
     }
 }

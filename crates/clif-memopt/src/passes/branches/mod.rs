@@ -13,6 +13,7 @@
 //! branches whose outcome follows from constants and from the branches taken on the way there.
 //! `selects` has a reason of its own.
 
+mod cold;
 mod conditions;
 mod copy;
 mod fold;
@@ -24,6 +25,7 @@ mod shape;
 mod straighten;
 mod thread;
 
+pub(crate) use cold::mark as mark_cold;
 pub(crate) use shape::run as shape;
 
 use crate::unit::Unit;

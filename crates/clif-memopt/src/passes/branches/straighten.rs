@@ -4,7 +4,7 @@ use crate::analysis::cfg::Node;
 use crate::rewrite::edges::{merge_into, retarget};
 use crate::rule::Rule;
 use crate::unit::Unit;
-use cranelift_codegen::ir::{InstructionData, Opcode};
+use cranelift_codegen::ir::{Inst, InstructionData, Opcode};
 
 pub(super) fn straighten(unit: &mut Unit) {
     let mut is_allowed = None;
@@ -14,7 +14,11 @@ pub(super) fn straighten(unit: &mut Unit) {
             continue;
         }
         let jump = match *unit.cfg.predecessors(node) {
-            [edge] if unit.func.dfg.insts[edge.branch].opcode() == Opcode::Jump => {
+            // What follows a cold block may be hot all the same, as after a call that was inlined.
+            [edge]
+                if unit.func.dfg.insts[edge.branch].opcode() == Opcode::Jump
+                    && !cools(unit, edge.branch, node) =>
+            {
                 Some(edge.branch)
             }
             _ => None,
@@ -37,6 +41,13 @@ pub(super) fn straighten(unit: &mut Unit) {
     if is_allowed.is_some() {
         unit.prune_graph();
     }
+}
+
+/// Whether joining a block to the one that ends in `jump` would make it cold.
+fn cools(unit: &Unit, jump: Inst, node: Node) -> bool {
+    let layout = &unit.func.layout;
+    layout.inst_block(jump).is_some_and(|it| layout.is_cold(it))
+        && !unit.func.is_effectively_cold(unit.cfg.block(node))
 }
 
 /// The join to which a block only jumps, without arguments.

@@ -6,6 +6,7 @@
 //! a `func_addr` is a call to that function. The other rules have their reasons in their files.
 
 mod allocation;
+mod compare;
 mod counting;
 mod results;
 
@@ -23,7 +24,10 @@ pub(crate) fn run(unit: &mut Unit) {
     let rewrites = unit.gate.rewrites;
     for at in 0..unit.scan.ops.len() {
         match unit.scan.ops[at].kind {
-            Kind::Call { leaves: false } => remove_if_unused(unit, at),
+            Kind::Call { leaves: false } => {
+                remove_if_unused(unit, at);
+                compare::expand(unit, at);
+            }
             Kind::Opaque => make_direct(unit, at),
             _ => {}
         }

@@ -37,6 +37,8 @@ struct Copy {
     write: usize,
     from: Place,
     to: Place,
+    /// Whether its loads have other users, or lie apart. Its ops are then only the stores.
+    is_loose: bool,
 }
 
 impl Copy {
@@ -106,7 +108,11 @@ fn round(unit: &mut Unit, scratch: &mut Scratch) {
     for index in 0..scratch.copies.len() {
         let copy = scratch.copies[index].clone();
         let is_fresh = Scratch::slots_of(unit, &copy).all(|it| !scratch.is_changed[it.index()]);
-        if is_fresh && unit.gate.spend(32) && temporaries::fuse(unit, scratch, &copy) {
+        if is_fresh
+            && !copy.is_loose
+            && unit.gate.spend(32)
+            && temporaries::fuse(unit, scratch, &copy)
+        {
             Scratch::slots_of(unit, &copy).for_each(|it| scratch.is_changed[it.index()] = true);
         }
     }

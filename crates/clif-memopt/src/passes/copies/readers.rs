@@ -9,18 +9,19 @@
 use super::temporaries::{alignment, needed_alignment};
 use super::{Copy, Scratch};
 use crate::analysis::alias::Place;
-use crate::analysis::scan::Kind;
+use crate::analysis::scan::{Kind, Scan};
 use crate::facts::Role;
-use crate::model::access::Access;
+use crate::model::access::{Access, Flags};
 use crate::model::call::Call;
+use crate::model::constant::definition;
 use crate::rewrite::assemble::resize;
 use crate::rewrite::slots::{can_redirect, redirect};
 use crate::rewrite::transfer::Transfer;
 use crate::rewrite::values::before;
 use crate::rule::Rule;
 use crate::unit::Unit;
-use cranelift_codegen::ir::ArgumentPurpose;
 use cranelift_codegen::ir::types::I64;
+use cranelift_codegen::ir::{ArgumentPurpose, InstBuilder, InstructionData, Opcode, Value};
 use smallvec::SmallVec;
 
 /// How many later ops are considered.
@@ -28,7 +29,8 @@ const MOST_READERS: usize = 48;
 
 pub(super) fn redirect_all(unit: &mut Unit, scratch: &Scratch, copy: &Copy) {
     let scan = &*unit.scan;
-    let is_intact = scan.ops[copy.ops.clone()].iter().all(|op| !op.is_redirected);
+    let is_intact = !scan.ops[copy.read].is_redirected
+        && scan.ops[copy.ops.clone()].iter().all(|op| !op.is_redirected);
     if !is_intact
         || !scan.can_load_untagged(&scan.ops[copy.read])
         || (scan.may_alias(&copy.from, &copy.to)
@@ -51,6 +53,8 @@ pub(super) fn redirect_all(unit: &mut Unit, scratch: &Scratch, copy: &Copy) {
     for at in later {
         if let Some(inside) = offset_read(unit, copy, at).filter(|_| unit.gate.spend(32)) {
             try_reader(unit, copy, at, inside);
+        } else if unit.scan.ops[at].origin.offset().is_none() {
+            index_original(unit, copy, at);
         }
     }
 }
@@ -126,6 +130,54 @@ fn try_reader(unit: &mut Unit, copy: &Copy, at: usize, inside: u32) {
     redirect(unit.func, &op, source.address(), i64::from(source.offset) + i64::from(inside));
     unit.scan.places[at] = original;
     unit.scan.ops[at].is_redirected = true;
+}
+
+/// Makes a load at a variable offset in the copy read the original at that offset.
+fn index_original(unit: &mut Unit, copy: &Copy, at: usize) -> Option<()> {
+    let (scan, dfg, op) = (&*unit.scan, &unit.func.dfg, unit.scan.ops[at]);
+    let slot = scan.slot_of(&op).filter(|&it| Some(it) == scan.slot_of(&scan.ops[copy.write]))?;
+    let object = Scan::slot_object(slot);
+    let copy_start = i64::from(scan.ops[copy.write].origin.offset()?);
+    let (start, end) =
+        scan.places[at].bounds_in(object).unwrap_or((0, scan.objects[object].readable));
+    let is_inside = copy.to.is_sized()
+        && copy_start <= start.into()
+        && i64::from(end) <= copy_start + i64::from(copy.to.size);
+    (op.kind == Kind::Load && op.region.is_none() && !op.is_redirected && is_inside)
+        .then_some(())?;
+
+    let (mut address, mut indexes) = (op.address(), SmallVec::<[Value; 4]>::new());
+    while scan.origin(address).offset().is_none() {
+        let &InstructionData::Binary { opcode: Opcode::Iadd, args } = definition(dfg, address)?
+        else {
+            return None;
+        };
+        let [x, y] = args.map(|it| dfg.resolve_aliases(it));
+        let index;
+        (address, index) = if scan.origin(x).object() == Some(object) { (x, y) } else { (y, x) };
+        (indexes.len() < indexes.inline_size()).then(|| indexes.push(index))?;
+    }
+    let start =
+        scan.origin(address).offset().filter(|_| scan.origin(address).object() == Some(object))?;
+    let is_harmless = |it: usize| !scan.may_write(it, &copy.from) && !scan.may_write(it, &copy.to);
+    (unit.gate.spend(32) && scan.all_between(unit.cfg, copy.ops.end - 1, at, is_harmless))
+        .then_some(())?;
+    unit.allow(Rule::LoadFromOriginal, op.inst).then_some(())?;
+
+    let source = unit.scan.ops[copy.read];
+    Flags::NO_TRAP.set_on(&mut unit.func.dfg, op.inst);
+    let cursor = &mut before(unit.func, op.inst);
+    let address =
+        indexes.into_iter().fold(source.address(), |sum, index| cursor.ins().iadd(sum, index));
+    redirect(
+        unit.func,
+        &op,
+        address,
+        i64::from(source.offset) + i64::from(start) - copy_start + i64::from(op.offset),
+    );
+    unit.scan.places[at] = copy.from;
+    (unit.scan.ops[at].kind, unit.scan.ops[at].is_redirected) = (Kind::Read, true);
+    Some(())
 }
 
 /// Makes sure that the copy at `at` may read `original`, by making it a move if need be.

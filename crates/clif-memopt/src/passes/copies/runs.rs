@@ -16,14 +16,43 @@ pub(super) fn find(unit: &Unit, copies: &mut Vec<Copy>) {
         let copy = match scan.ops[at].kind {
             Kind::CopyFrom => {
                 let (from, to) = (scan.places[at], scan.places[at + 1]);
-                Some(Copy { ops: at..at + 2, read: at, write: at + 1, from, to })
+                Some(Copy { ops: at..at + 2, read: at, write: at + 1, from, to, is_loose: false })
             }
             Kind::Load if scan.uses(scan.ops[at].value()) == 1 => run_from(unit, at),
+            Kind::Store => stores_from(unit, at),
             _ => None,
         };
         at = copy.as_ref().map_or(at + 1, |it| it.ops.end);
         copies.extend(copy);
     }
+}
+
+/// The longest run of stores from `first` on that fill a slot upwards with what earlier loads of
+/// their block took from one range. That is what promotion leaves of a chain of copies.
+fn stores_from(unit: &Unit, first: usize) -> Option<Copy> {
+    let scan = &*unit.scan;
+    let (read, node) = (scan.load_of(scan.ops[first].value())?, scan.ops[first].node());
+    scan.slot_of(&scan.ops[first])?;
+    let (mut size, mut earliest, mut end) = (0, read, first);
+    for at in first..scan.ops_in(node).end.min(first + LONGEST_RUN) {
+        let load = (scan.ops[at].kind == Kind::Store)
+            .then(|| scan.load_of(scan.ops[at].value()))
+            .flatten();
+        let is_next = |start: usize, it: usize| {
+            let (op, place) = (&scan.ops[it], &scan.places[it]);
+            scan.places[start].distance_to(place) == Some(size.into())
+                && (op.node(), place.guard) == (node, Base::ZERO)
+                && op.region.is_none()
+                && unit.func.dfg.value_type(op.value()).bytes() == op.size
+        };
+        let Some(load) = load.filter(|&it| is_next(read, it) && is_next(first, at)) else { break };
+        (size, earliest, end) = (size + scan.ops[at].size, earliest.min(load), at + 1);
+    }
+    let (from, to) = (scan.places[read].slice(0, size), scan.places[first].slice(0, size));
+    let is_intact = size > 0
+        && end - earliest <= 4 * LONGEST_RUN
+        && (earliest..end).all(|at| !scan.may_write(at, &from));
+    is_intact.then_some(Copy { ops: first..end, read, write: first, from, to, is_loose: true })
 }
 
 /// The longest run that starts with the load at `first`, goes upwards, and has a slot at one end.
@@ -65,7 +94,14 @@ fn run_from(unit: &Unit, first: usize) -> Option<Copy> {
                 if stored == loaded {
                     let (from, to) =
                         (scan.places[first].slice(0, stored), scan.places[start].slice(0, stored));
-                    copy = Some(Copy { ops: first..at + 1, read: first, write: start, from, to });
+                    copy = Some(Copy {
+                        ops: first..at + 1,
+                        read: first,
+                        write: start,
+                        from,
+                        to,
+                        is_loose: false,
+                    });
                 }
             }
             _ => break,

@@ -186,7 +186,10 @@ fn live_on(
     let mut later = source.ops.iter().filter(|&&at| at >= copy.ops.end);
     let is_safe = match is_only_read {
         true => later.all(|&at| scan.ops[at].is_reader()),
-        false => later.next().is_none() && (!is_in_cycle || is_fresh(unit, copy, source)),
+        false => match later.next() {
+            None => !is_in_cycle || is_fresh(unit, copy, source),
+            Some(&next) => is_replaced_by(unit, copy, target, next),
+        },
     };
     if !is_safe || !unit.allow(Rule::FuseSlots, unit.scan.ops[copy.write].inst) {
         return false;
@@ -198,6 +201,17 @@ fn live_on(
     drop_markers(unit, source);
     drop_markers(unit, target);
     true
+}
+
+/// Whether the source's next op, at `next`, overwrites all that was copied once the destination
+/// is done with, as in `state = step(state)`.
+fn is_replaced_by(unit: &Unit, copy: &Copy, target: &End, next: usize) -> bool {
+    let (scan, op) = (&*unit.scan, &unit.scan.ops[next]);
+    matches!(op.kind, Kind::Store | Kind::CopyTo | Kind::Fill)
+        && op.node() == scan.ops[copy.read].node()
+        && scan.places[next].covers(&copy.from)
+        && target.data.is_private()
+        && target.ops.iter().all(|&at| at < scan.ops_of(next).start)
 }
 
 fn drop_markers(unit: &mut Unit, end: &End) {
@@ -235,8 +249,16 @@ fn build_in_place(unit: &mut Unit, copy: &Copy, source: &End) -> bool {
         && (can_align.is_some() || alignment(unit, copy.write) >= needed)
         && is_fresh(unit, copy, source)
         && scan.can_load_untagged(&write)
-        && can_recompute(unit.func, write.address(), &is_available)
-        && scan.is_accessible((unit.cfg, unit.dominators), scan.point(first), &copy.to, Use::Write);
+        && can_recompute(unit.func, write.address(), &is_available);
+    // The copy cannot fault, so it is proof enough if it is sure to follow.
+    let is_writable = is_possible
+        && (scan.is_accessible(
+            (unit.cfg, unit.dominators),
+            scan.point(first),
+            &copy.to,
+            Use::Write,
+        ) || (first..copy.ops.start)
+            .all(|at| !unit.may_leave(at) && !unit.scan.ops[at].may_unmap()));
     let is_unseen = |unit: &mut Unit, at: usize| {
         let scan = &*unit.scan;
         let op = &scan.ops[at];
@@ -247,7 +269,7 @@ fn build_in_place(unit: &mut Unit, copy: &Copy, source: &End) -> bool {
         !(touches || (scan.is_visible_on_leaving(at, &copy.to) && unit.may_leave(at)))
     };
     // A handler in this function could read the destination, but a `try_call` ends its block.
-    if !is_possible
+    if !is_writable
         || !(first..copy.ops.start).all(|at| is_unseen(unit, at))
         || !unit.allow(Rule::BuildInPlace, write.inst)
     {

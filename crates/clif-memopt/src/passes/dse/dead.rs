@@ -12,9 +12,8 @@ use crate::unit::Unit;
 use alloc::vec::Vec;
 use smallvec::SmallVec;
 
-/// How many ops and blocks one search may look at. A slot's reader may be a long way off.
-const STEPS: u32 = 96;
-const STEPS_IN_SLOT: u32 = 320;
+/// How many ops and blocks one search may look at.
+const STEPS: u32 = 600;
 
 /// One bit for each equal share of a write: a byte, unless the write is longer than 128.
 type Shares = u128;
@@ -104,7 +103,7 @@ impl Search {
         let op = unit.scan.ops[write.at];
         let is_in_slot = unit.scan.is_in_slot(&write.place);
         let is_fixed_slot = is_in_slot && unit.scan.birth(&write.place) == 0;
-        let limit = if is_in_slot { STEPS_IN_SLOT } else { STEPS };
+        let limit = STEPS;
         let mut steps = 0;
         self.paths.clear();
         self.paths.push((op.node(), write.at + 1, write.all()));

@@ -40,8 +40,7 @@ fn store(unit: &mut Unit, at: usize) -> Option<Rule> {
     }
     let within = if unit.is_fast() { Within::Block } else { Within::StraightLine };
     let point = unit.scan.point(at);
-    let mut search =
-        Search { func: unit.func, cfg: unit.cfg, scan: unit.scan, steps: STEPS, must_prove: false };
+    let mut search = Search::new(unit.func, unit.cfg, unit.scan, STEPS, false);
     let Contents::Known(parts, source) = search.contents(point, &place, within) else {
         return None;
     };

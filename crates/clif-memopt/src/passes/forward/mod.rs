@@ -25,6 +25,7 @@ mod values;
 use crate::Map;
 use crate::analysis::address::Base;
 use crate::analysis::contents::{Contents, Search, Within};
+use crate::analysis::pressure::needs_register;
 use crate::analysis::scan::Kind;
 use crate::analysis::traffic::Traffic;
 use crate::model::access::Access;
@@ -36,10 +37,11 @@ use crate::rewrite::values::{before, replace};
 use crate::rule::Rule;
 use crate::unit::Unit;
 use alloc::vec::Vec;
+use core::ops::Range;
 use cranelift_codegen::ir::{InstructionData, Value};
 
 /// How many ops and blocks the search for one load may look at.
-const STEPS: u32 = 320;
+const STEPS: u32 = 600;
 /// The most pieces that are joined in place of one load.
 const MOST_PARTS: usize = 4;
 
@@ -55,6 +57,10 @@ pub(crate) struct Scratch {
 
 pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
     unit.need_places();
+    if !unit.is_fast() {
+        unit.need_dominators();
+    }
+    unit.pressure.reset(unit.scan);
     scratch.traffic.reset(unit.scan);
     scratch.carried.clear();
     scratch.region.reset(unit.cfg);
@@ -103,12 +109,11 @@ fn forward(unit: &mut Unit, scratch: &mut Scratch, at: usize) {
         return unit.gate.blocked(op.inst, Obstacle::Poll, None);
     }
     let must_prove = op.trap.is_some() && unit.scan.slot_of(&op).is_none();
-    let within = if unit.is_fast() { Within::Block } else { Within::StraightLine };
+    let within = if unit.is_fast() { Within::Block } else { Within::Dominators(unit.dominators) };
     let point = unit.scan.point(at);
-    let mut search =
-        Search { func: unit.func, cfg: unit.cfg, scan: unit.scan, steps: STEPS, must_prove };
+    let mut search = Search::new(unit.func, unit.cfg, unit.scan, STEPS, must_prove);
     let contents = search.contents(point, &place, within);
-    let steps = search.steps;
+    let Search { steps, passed_join, .. } = search;
     unit.gate.spend((STEPS - steps) as usize);
     match contents {
         Contents::Known(parts, source) if is_cheap(&parts) && !splits_update(unit, source, at) => {
@@ -116,6 +121,11 @@ fn forward(unit: &mut Unit, scratch: &mut Scratch, at: usize) {
                 if !unit.may_carry(at, depth) {
                     return unit.gate.blocked(op.inst, Obstacle::Poll, None);
                 }
+            }
+            if !keep_alive(unit, &parts, source..at) {
+                return unit.gate.blocked(op.inst, Obstacle::Unprofitable, None);
+            }
+            if let Some(&depth) = scratch.carried.get(&source) {
                 scratch.carried.insert(at, depth);
             }
             let is_from_load = unit.scan.ops[source].kind == Kind::Load;
@@ -128,26 +138,43 @@ fn forward(unit: &mut Unit, scratch: &mut Scratch, at: usize) {
             );
         }
         Contents::Known(..) => unit.gate.blocked(op.inst, Obstacle::Unprofitable, None),
-        Contents::Clobbered(by) => unit.blocked_by(at, by),
         Contents::Untouched(0) if unit.scan.is_in_slot(&place) && place.guard == Base::ZERO => {
             finish(unit, scratch, at, Rule::ForwardStore, &[]);
         }
-        Contents::Untouched(join) if join > 0 && !unit.is_fast() => {
-            let query = region::Query { at, join, steps, must_prove };
-            if let Some((value, depth)) = scratch.region.solve(unit, &scratch.carried, query) {
-                scratch.carried.extend(depth.map(|it| (at, it)));
-                scratch
-                    .region
-                    .found
-                    .iter()
-                    .for_each(|it| scratch.is_revealing |= count_uses(unit, it, 2));
-                substitute(unit, scratch, at, &value);
+        Contents::Clobbered(_) | Contents::Untouched(_) => {
+            let last_join = match contents {
+                Contents::Untouched(join) if join > 0 && !unit.is_fast() => Some(join),
+                _ => None,
+            };
+            if let Contents::Clobbered(by) = contents {
+                unit.blocked_by(at, by);
+            }
+            for join in last_join.into_iter().chain(passed_join) {
+                let query = region::Query { at, join, steps: steps.min(region::STEPS), must_prove };
+                if let Some((value, depth)) = scratch.region.solve(unit, &scratch.carried, query) {
+                    scratch.carried.extend(depth.map(|it| (at, it)));
+                    let found = scratch.region.found.iter();
+                    found.for_each(|it| scratch.is_revealing |= count_uses(unit, it, 2));
+                    return substitute(unit, scratch, at, &value);
+                }
             }
         }
-        Contents::Untouched(_) => {}
         Contents::AfterWait => unit.gate.blocked(op.inst, Obstacle::Poll, None),
         Contents::Unknown => unit.gate.blocked(op.inst, Obstacle::TooFar, None),
     }
+}
+
+/// Finds registers for the values in `parts` during some ops, if there are any to spare.
+/// Constants and the addresses of slots need none.
+fn keep_alive(unit: &mut Unit, parts: &[Part], ops: Range<usize>) -> bool {
+    parts.iter().all(|part| match part.bytes {
+        Bytes::Of { value, .. }
+            if needs_register(unit.func, value) && !unit.scan.is_slot_address(value) =>
+        {
+            unit.hold_register(ops.clone(), unit.func.dfg.value_type(value))
+        }
+        _ => true,
+    })
 }
 
 fn is_cheap(parts: &Parts) -> bool {

@@ -6,7 +6,7 @@ use crate::analysis::address::Base;
 use crate::analysis::alias::Place;
 use crate::analysis::cfg::{Cfg, Node};
 use crate::analysis::contents::{Contents, Search, Within};
-use crate::analysis::pressure::Pressure;
+use crate::analysis::pressure::room_at_join;
 use crate::analysis::reset;
 use crate::model::access::Access;
 use crate::model::bytes::{Bytes, Part, Parts};
@@ -20,6 +20,7 @@ use cranelift_codegen::ir::{Value, ValueDef};
 /// How many blocks are searched for one load: those that end at its join, and all together.
 /// A value from farther away tends to be spilled on the way.
 const MOST_ARMS: usize = 64;
+pub(super) const STEPS: u32 = 320;
 const MOST_NODES: usize = 16;
 const MOST_EDGES: usize = 160;
 const UNSEEN: u8 = u8::MAX;
@@ -83,7 +84,7 @@ pub(super) struct Region {
     met_wait: bool,
     /// Whether any load has been put on an edge.
     pub(super) has_reloaded: bool,
-    pressure: Pressure,
+
     /// For each removed load that may now trap on an edge, the last join that has such an edge.
     pub(super) moved_traps: Map<usize, Node>,
     /// The first join from which the present load can be anticipated without overtaking one of those.
@@ -93,7 +94,7 @@ pub(super) struct Region {
 impl Region {
     pub(super) fn reset(&mut self, cfg: &Cfg) {
         reset(&mut self.end_of, cfg.len(), UNSEEN);
-        self.pressure.forget();
+
         self.moved_traps.clear();
         self.has_reloaded = false;
     }
@@ -123,16 +124,28 @@ impl Region {
         let needed = self.visits.iter().filter(|it| it.is_needed);
         let edges = needed.flat_map(|it| &self.edges[it.edges.clone()]);
         let depth = edges.filter(|it| self.has_value(it.offer)).filter_map(|it| it.depth).min();
+        let ty = Access::of(&unit.func.dfg, inst).ty;
+        let is_crowded = |it: &Visit| {
+            it.is_needed
+                && !unit.cfg.is_header(it.node)
+                && room_at_join(unit.func, unit.cfg, unit.scan, unit.target, it.node) == 0
+        };
+        let from_join = unit.scan.ops_in(query.join).start..query.at;
+        if depth.is_none()
+            && (self.visits.iter().any(is_crowded) || !unit.hold_register(from_join, ty))
+        {
+            unit.gate.blocked(inst, Obstacle::Unprofitable, None);
+            return None;
+        }
         let rule = match (depth, reloads) {
             (Some(_), _) => Rule::CarryRoundLoop,
             (None, 0) => Rule::ForwardAcrossJoin,
             (None, _) => Rule::ReloadOnRarePath,
         };
-        let ty = Access::of(&unit.func.dfg, inst).ty;
         self.visits
             .iter()
             .filter(|it| it.is_needed)
-            .for_each(|it| self.pressure.occupy(it.node, ty));
+            .for_each(|it| unit.pressure.occupy(it.node, ty));
         unit.allow(rule, inst).then(|| (self.materialize(unit, query), depth))
     }
 
@@ -152,7 +165,7 @@ impl Region {
             for which in (0..count).filter(|_| is_open && first + count <= MOST_EDGES) {
                 let arrival = match param {
                     Some(param) => self.translated(unit, query, carried, node, which, param),
-                    None => self.arrival(unit, carried, query, node, which),
+                    None => self.arrival(unit, carried, query, next, which),
                 };
                 self.edges.push(arrival);
             }
@@ -176,9 +189,10 @@ impl Region {
         unit: &mut Unit,
         carried: &Map<usize, u32>,
         query: &mut Query,
-        node: Node,
+        visit: usize,
         which: usize,
     ) -> Arrival {
+        let node = self.visits[visit].node;
         let (from, load) = (unit.cfg.predecessors(node)[which].from(), unit.scan.ops[query.at]);
         let barred = Arrival { offer: Offer::Barred, address: None, depth: None };
         let mut depth = None;
@@ -193,8 +207,13 @@ impl Region {
         }) {
             return barred;
         }
+        let (place, graph) = (unit.scan.places[query.at], (&*unit.cfg, &*unit.dominators));
+        // A loop that does not write the bytes brings back what it was given, however large it is.
+        if from >= node && graph.1.is_reducible && !unit.scan.accesses_before(graph, node, &place).0
+        {
+            return Arrival { offer: Offer::Entering(visit), address: None, depth };
+        }
         if self.end_of[from] == UNSEEN {
-            let place = unit.scan.places[query.at];
             let most = if node == query.join { MOST_ARMS } else { MOST_NODES };
             let (offer, depth) = match self.ends.len() < most {
                 true => self.search_end(unit, carried, query, from, &place, Within::Block),
@@ -208,16 +227,9 @@ impl Region {
     }
 
     /// A load that Cranelift itself may move is typically a heap's base, which every access needs.
-    fn has_room(&mut self, unit: &Unit, at: usize, header: Node) -> bool {
+    fn has_room(&mut self, unit: &mut Unit, at: usize, header: Node) -> bool {
         let access = Access::of(&unit.func.dfg, unit.scan.ops[at].inst);
-        access.flags.can_move()
-            || self.pressure.spare(
-                unit.func,
-                (unit.cfg, unit.loops),
-                unit.target,
-                header,
-                access.ty,
-            ) > 0
+        access.flags.can_move() || unit.spare_registers(header, access.ty) > 0
     }
 
     fn may_carry(&mut self, unit: &mut Unit, at: usize, depth: u32) -> bool {
@@ -258,8 +270,7 @@ impl Region {
     ) -> (Offer, Option<u32>) {
         let Query { steps, must_prove, .. } = *query;
         let end = unit.scan.end_of(node);
-        let mut search =
-            Search { func: unit.func, cfg: unit.cfg, scan: unit.scan, steps, must_prove };
+        let mut search = Search::new(unit.func, unit.cfg, unit.scan, steps, must_prove);
         let contents = search.contents(end, place, within);
         query.steps = search.steps;
         let own =
@@ -267,7 +278,7 @@ impl Region {
         let holds_bytes = unit.scan.ops[query.at].holds_bytes(&unit.func.dfg);
         let offer = match contents {
             Contents::Known(parts, _)
-                if within == Within::Block && parts[..] == [own] && holds_bytes =>
+                if matches!(within, Within::Block) && parts[..] == [own] && holds_bytes =>
             {
                 Offer::Entering(0)
             }
@@ -283,10 +294,10 @@ impl Region {
                 self.found.extend(known.is_none().then_some(parts));
                 return (Offer::Found(index), depth);
             }
-            Contents::Untouched(_) if within == Within::Block && node == query.join => {
+            Contents::Untouched(_) if matches!(within, Within::Block) && node == query.join => {
                 Offer::Entering(0)
             }
-            Contents::Untouched(_) if within == Within::Block => self.visit(node),
+            Contents::Untouched(_) if matches!(within, Within::Block) => self.visit(node),
             Contents::AfterWait => {
                 (self.met_poll, self.met_wait) = (true, true);
                 Offer::Barred

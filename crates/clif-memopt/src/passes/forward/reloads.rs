@@ -141,11 +141,16 @@ impl Region {
         self.earliest = 0;
         let node = unit.scan.ops[query.at].node();
         let mut is_direct = self.is_clear(unit, query, unit.scan.ops_in(node).start..query.at);
-        let mut above = node;
-        while above != query.join && is_direct {
-            above = unit.cfg.predecessors(above)[0].from();
-            is_direct = unit.cfg.successors(above).len() == 1
+        // No path from the join may turn back, end, or pass the load by.
+        for above in query.join..node {
+            is_direct = is_direct
+                && unit.cfg.successors(above).len() > 0
+                && unit.cfg.successors(above).all(|it| (above + 1..=node).contains(&it))
+                && unit.gate.spend(1 + unit.scan.ops_in(above).len())
                 && self.is_clear(unit, query, unit.scan.ops_in(above));
+            if !is_direct {
+                break;
+            }
         }
         self.visits[0].anticipates = is_direct;
         // A loop on the way might never end, so only the join itself may be reached backwards.

@@ -63,6 +63,11 @@ impl Lives {
         &self.spans
     }
 
+    /// The slots that the last computation found.
+    pub(super) fn sharable(&self) -> impl Iterator<Item = StackSlot> {
+        self.spans.iter().map(|it| it.2)
+    }
+
     fn survey_nodes(&mut self, unit: &Unit) {
         self.nodes.clear();
         let mut headers = 0;

@@ -8,9 +8,10 @@
 //! Bytes are dropped only from a slot whose accesses we can all list, and whose address is never
 //! compared. Offsets keep their alignment. Two slots share space only if no path uses one between
 //! two uses of the other; a slot whose address has escaped counts as in use on every path from
-//! there on. Slots that are compared, or accessed under a region, are not shared.
+//! there on. Slots that no path uses together may overlap. Slots that are compared, or accessed under a region, are not shared.
 
 mod lives;
+mod overlay;
 mod trim;
 
 use crate::analysis::scan::Scan;
@@ -52,6 +53,7 @@ pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
     trim::run(unit, &mut scratch.moves);
     if used > 1 && !unit.is_fast() {
         share(unit, scratch);
+        overlay::run(unit, scratch.lives.sharable(), &mut scratch.moves);
     }
     if unit.gate.rewrites != rewrites {
         readdress(unit.func, unit.cfg, &scratch.moves);

@@ -39,8 +39,16 @@ pub(super) fn inline(unit: &mut Unit, map: &mut Counterparts, call: Inst, body: 
     let blocks = core::iter::successors(layout.entry_block(), |&it| layout.next_block(it));
     let keeps_regions = unit.config.module_wide_regions;
     let keeps_locations = unit.config.module_wide_source_locations;
-    Splice { from: &body.func, into: func, map, keeps_regions, keeps_locations, srcloc }
-        .copy(blocks, block, &args);
+    Splice {
+        from: &body.func,
+        into: func,
+        map,
+        keeps_regions,
+        keeps_locations,
+        keeps_cold_blocks: true,
+        srcloc,
+    }
+    .copy(blocks, block, &args);
     unit.around.roots.extend(body.roots.iter().filter_map(|&it| map.slot(it)));
     unit.around.roots.sort_unstable();
 
@@ -58,6 +66,9 @@ pub(super) fn inline(unit: &mut Unit, map: &mut Counterparts, call: Inst, body: 
         }
     }
 
+    if let Some(fallback) = body.fallback {
+        make_call_in(func, map.block(fallback.block), call, rest.filter(|_| fallback.may_return));
+    }
     let first = last_before.map_or(func.layout.first_inst(block), |it| func.layout.next_inst(it));
     let ends = rest.and_then(|it| func.layout.first_inst(it));
     let own = map.new_slots().map(|slot| (slot, first));
@@ -66,6 +77,20 @@ pub(super) fn inline(unit: &mut Unit, map: &mut Counterparts, call: Inst, body: 
             let marker = next.map(|next| before(func, next).ins().nop());
             unit.around.lifetimes.extend(marker.map(|it| (it, Marker { slot, begins })));
         }
+    }
+}
+
+/// Puts the inlined call back, in a block that only traps so far. It goes on to `rest`, if there is one.
+fn make_call_in(func: &mut Function, block: Block, call: Inst, rest: Option<Block>) {
+    let trap = func.layout.last_inst(block).expect("a block has a terminator");
+    func.layout.insert_inst(call, trap);
+    if func.dfg.insts[call].opcode().is_terminator() {
+        return remove(func, trap);
+    }
+    func.dfg.make_inst_results(call, INVALID);
+    if let Some(rest) = rest {
+        let results: Args = func.dfg.inst_results(call).iter().map(|&it| it.into()).collect();
+        func.replace(trap).jump(rest, &results);
     }
 }
 

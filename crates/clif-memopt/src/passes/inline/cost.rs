@@ -28,14 +28,14 @@ fn tolerance(frequency: f32) -> u32 {
     match frequency {
         ..0.2 => 0,
         ..1.5 => 18,
-        ..12.0 => 80,
-        _ => 140,
+        ..12.0 => 160,
+        _ => 400,
     }
 }
 
 /// How good it would be to inline a call, if it pays at all.
 pub(super) fn worth(unit: &Unit, node: Node, call: &Call, body: &Body) -> Option<f32> {
-    if body.is_forced {
+    if body.is_forced || body.has_one_caller {
         return Some(f32::MAX);
     }
     let dfg = &unit.func.dfg;

@@ -2,12 +2,13 @@
 
 use super::Scratch;
 use super::cost::{LARGEST_BODY, of_instruction};
+use super::frameless;
 use crate::analysis::scan::{Kind, ObjectKind};
 use crate::facts::Inline;
 use crate::model::call::is_unextended;
 use crate::model::call::{Call, CallTarget};
 use crate::model::constant::{Assumption, constant_given};
-use crate::model::program::{Body, Savings};
+use crate::model::program::{Body, Fallback, Savings};
 use crate::model::release;
 use crate::rewrite::splice::Splice;
 use crate::unit::Unit;
@@ -24,16 +25,50 @@ const PROMOTION: u32 = 36;
 const PROMOTED_ACCESS: u32 = 6;
 const FORWARDED_ACCESS: u32 = 3;
 
+/// The largest body that is kept for its one caller. It is optimized once more there.
+const LARGEST_FOR_ONE_CALLER: u32 = 4_000;
+/// The largest body that is kept when frames must stay.
+const LARGEST_FRAMELESS: u32 = 150;
+
+fn policy(unit: &Unit) -> Inline {
+    unit.around.own.map_or(Inline::Auto, |it| it.inline)
+}
+
+fn has_one_caller(unit: &Unit) -> bool {
+    unit.around.callees.program.call_sites(unit.around.symbol) == Some(1)
+}
+
+fn largest_body(unit: &Unit) -> u32 {
+    match policy(unit) {
+        Inline::Never => 0,
+        Inline::Always => LARGEST_FORCED,
+        _ if has_one_caller(unit) => LARGEST_FOR_ONE_CALLER,
+        _ if unit.config.keeps_frames() => LARGEST_FRAMELESS,
+        _ => LARGEST_BODY,
+    }
+}
+
+/// Whether the function is small enough, by the latest scan, to be worth pricing.
+pub(crate) fn may_be_kept(unit: &Unit) -> bool {
+    unit.scan.census.instructions <= 4 * largest_body(unit)
+}
+
 /// The function as a body to inline, if it is fit to be one.
 pub(crate) fn body(unit: &mut Unit, scratch: &mut Scratch) -> Option<Body> {
-    let policy = unit.around.own.map_or(Inline::Auto, |it| it.inline);
-    let limit = if policy == Inline::Always { LARGEST_FORCED } else { LARGEST_BODY };
-    unit.need_scan();
-    if policy == Inline::Never || unit.scan.census.instructions > 4 * limit || !is_movable(unit) {
+    if !may_be_kept(unit) {
         return None;
     }
+    let (policy, limit) = (policy(unit), largest_body(unit));
+    unit.need_scan();
+    let part = if unit.config.keeps_frames() { Some(frameless::find(unit)?) } else { None };
+    if !is_movable(unit) {
+        return None;
+    }
+    // If every path is cold, the marks would only make the caller's way to the call seem cold too.
+    let keeps_cold_blocks = !unit.is_all_cold();
     let (func, cfg) = (&*unit.func, &*unit.cfg);
-    let blocks = cfg.nodes().map(|node| cfg.block(node));
+    let nodes = cfg.nodes().filter(|&it| part.as_ref().is_none_or(|part| part.is_copied[it]));
+    let blocks = nodes.map(|node| cfg.block(node));
     let insts = blocks.clone().flat_map(|it| func.layout.block_insts(it));
     let cost = insts
         .map(|it| of_instruction(func.dfg.insts[it].opcode(), func.dfg.inst_args(it).len()))
@@ -51,8 +86,22 @@ pub(crate) fn body(unit: &mut Unit, scratch: &mut Scratch) -> Option<Body> {
     let (keeps_regions, srcloc) = (unit.config.module_wide_regions, SourceLoc::default());
     let (map, keeps_locations) =
         (&mut scratch.counterparts, unit.config.module_wide_source_locations);
-    Splice { from: func, into: &mut copy, map, keeps_regions, keeps_locations, srcloc }
-        .copy(blocks, entry, &params);
+    Splice {
+        from: func,
+        into: &mut copy,
+        map,
+        keeps_regions,
+        keeps_locations,
+        keeps_cold_blocks,
+        srcloc,
+    }
+    .copy(blocks, entry, &params);
+    if part.is_some() {
+        frameless::divert_traps(&mut copy, |func| scratch.counterparts.stand_in(func));
+    }
+    let may_return = part.as_ref().is_some_and(|it| it.may_return);
+    let fallback = scratch.counterparts.left_out.map(|block| Fallback { block, may_return });
+    let cost = cost + fallback.map_or(0, |_| of_instruction(Opcode::Call, params.len()));
     if release::has_stack_limit(func) {
         release::mark_stack_limit(&mut copy);
     }
@@ -66,13 +115,16 @@ pub(crate) fn body(unit: &mut Unit, scratch: &mut Scratch) -> Option<Body> {
         cost,
         savings: savings(unit, cost),
         is_forced: policy == Inline::Always,
+        has_one_caller: fallback.is_none() && has_one_caller(unit),
+        fallback,
         touches_memory: unit
             .scan
             .ops
             .iter()
             .any(|op| op.is_reader() || op.is_writer() || op.kind == Kind::Opaque)
             || func.signature.params.iter().any(|it| super::by_value_size(it.purpose).is_some()),
-        handler_convention: handler_convention(unit),
+        handler_convention: part.is_none().then(|| handler_convention(unit)).flatten(),
+        needed_bytes: part.map(|it| it.needed_bytes).unwrap_or_default(),
     })
 }
 

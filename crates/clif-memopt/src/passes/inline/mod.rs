@@ -7,23 +7,28 @@
 //! one call only, so they are dropped. Regions mean nothing between functions unless the embedder
 //! says so, and are otherwise dropped from the whole result. The call's stack map and handlers are
 //! added to every call in the copy. The callee's slots are dead outside it, which markers record.
+//!
+//! Unless all inlining is on, only what `frameless` finds is copied.
 
 mod connect;
 mod cost;
 mod export;
+mod frameless;
 
-pub(crate) use export::body;
+pub(crate) use export::{body, may_be_kept};
 
+use crate::Set;
 use crate::analysis::scan::Kind;
 use crate::model::access::Flags;
 use crate::model::call::{Call, is_unextended};
 use crate::model::program::Body;
 use crate::model::release;
+use crate::model::volatile::is_mark;
 use crate::rewrite::splice::Counterparts;
 use crate::rule::Rule;
 use crate::unit::Unit;
 use alloc::vec::Vec;
-use cranelift_codegen::ir::{ArgumentPurpose, Function, Inst};
+use cranelift_codegen::ir::{ArgumentPurpose, Function, Inst, Value};
 
 /// A function may grow by this many units of cost, plus one for each of its instructions.
 const GROWTH: u64 = 1200;
@@ -37,6 +42,10 @@ const LONGEST_BY_VALUE: u32 = 512;
 #[derive(Default)]
 pub(crate) struct Allowance {
     code: u64,
+    /// What the module can spare. A body that is dropped afterwards counts only against this.
+    module_share: u64,
+    /// The calls that stand for the paths that were not inlined with the rest.
+    fallbacks: Set<Inst>,
     frame: u64,
     /// The cost that it has added.
     pub(crate) spent: u64,
@@ -48,7 +57,7 @@ impl Allowance {
         let size = u64::from(unit.scan.census.instructions);
         let slots: u64 = unit.func.sized_stack_slots.values().map(|it| u64::from(it.size)).sum();
         let constant = if unit.may_recurse() { RECURSIVE_FRAME_GROWTH } else { FRAME_GROWTH };
-        Self { code: (GROWTH + size).min(module_share), frame: constant + 3 * slots, spent: 0 }
+        Self { code: GROWTH + size, module_share, frame: constant + 3 * slots, ..Self::default() }
     }
 }
 
@@ -67,33 +76,38 @@ struct Site<'a> {
 }
 
 pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
-    if !unit.around.callees.has_bodies() || !unit.func.dfg.dynamic_types.is_empty() {
+    let is_debugged = unit.config.keeps_frames() && frameless::has_debug_info(unit.func);
+    if !unit.around.callees.has_bodies() || !unit.func.dfg.dynamic_types.is_empty() || is_debugged {
         return;
     }
     unit.need_loops();
     let mut sites = candidates(unit);
+    sites.retain(|it| !scratch.allowance.fallbacks.contains(&it.inst));
     sites.sort_by(|a, b| b.worth.total_cmp(&a.worth));
     let allowance = &mut scratch.allowance;
     sites.retain(|site| {
+        let cost = u64::from(site.body.cost);
         let left = allowance
             .code
-            .checked_sub(site.body.cost.into())
+            .checked_sub(if site.body.has_one_caller { 0 } else { cost })
+            .filter(|_| allowance.spent + cost <= allowance.module_share)
             .zip(allowance.frame.checked_sub(frame_bytes(site.body)));
         if let Some(left) = left {
             (allowance.code, allowance.frame) = left;
-            allowance.spent += u64::from(site.body.cost);
+            allowance.spent += cost;
         }
         left.is_some()
     });
     // Splitting a block takes time in proportion to what follows the call.
     sites.sort_unstable_by_key(|it| core::cmp::Reverse(it.at));
     let rewrites = unit.gate.rewrites;
-    let mut must_strip =
-        !unit.config.module_wide_regions && unit.func.dfg.alias_regions.iter().next().is_some();
+    let mut must_strip = !unit.config.module_wide_regions && has_regions(unit.func);
     for site in sites {
-        if !Flags::table_has_room(&unit.func.dfg) || !unit.allow(Rule::InlineCall, site.inst) {
+        let rule = site.body.fallback.map_or(Rule::InlineCall, |_| Rule::InlineFastPath);
+        if !Flags::table_has_room(&unit.func.dfg) || !unit.allow(rule, site.inst) {
             break;
         }
+        scratch.allowance.fallbacks.extend(site.body.fallback.map(|_| site.inst));
         if site.body.touches_memory && core::mem::take(&mut must_strip) {
             strip_regions(unit);
         }
@@ -153,6 +167,9 @@ fn is_legal(unit: &Unit, inst: Inst, call: &Call, body: &Body) -> bool {
         || body.handler_convention.is_none_or(|it| it == Some(call.signature.call_conv));
     call.signature.params.iter().filter_map(|it| by_value_size(it.purpose)).all(can_copy)
         && !unit.func.debug_tags.has(inst)
+&& call.args.iter().zip(&body.needed_bytes).all(|(&arg, &bytes)| bytes == 0 || is_in_slot(unit, arg, bytes))
+// Nobody has asked us to give up the caller's regions.
+&& !(unit.config.keeps_frames() && body.touches_memory && !keeps_regions && has_regions(unit.func))
 // Its returns would become ours, and nothing would extend what they return.
 && !(opcode.is_return() && call.signature.returns.iter().any(is_unextended))
  // Cranelift cannot give a stack map to a call that passes a structure by value.
@@ -162,6 +179,18 @@ fn is_legal(unit: &Unit, inst: Inst, call: &Call, body: &Body) -> bool {
         && (keeps_regions || !unit.around.has_volatile_region(unit.func))
         && (!release::has_stack_limit(&body.func) || release::has_stack_limit(unit.func))
         && (!opcode.is_branch() || handlers_fit())
+}
+
+fn has_regions(func: &Function) -> bool {
+    func.dfg.alias_regions.iter().any(|it| !is_mark(&func.dfg, it.0))
+}
+
+/// Whether `bytes` bytes from `address` on lie in one of the caller's slots.
+fn is_in_slot(unit: &Unit, address: Value, bytes: u32) -> bool {
+    let origin = unit.scan.origin(unit.func.dfg.resolve_aliases(address));
+    let slot = origin.object().map(|it| &unit.scan.objects[it]).filter(|it| it.slot().is_some());
+    let end = origin.offset().and_then(|it| u32::try_from(it).ok()?.checked_add(bytes));
+    slot.zip(end).is_some_and(|(slot, end)| end <= slot.readable)
 }
 
 fn passes_by_value(body: &Function) -> bool {

@@ -1,7 +1,8 @@
 //! Finds and builds the one wide value that has some traced bytes.
 
 use super::origins::Byte;
-use crate::analysis::scan::Kind;
+use crate::analysis::alias::Place;
+use crate::analysis::scan::{Kind, UNKNOWN_SIZE};
 use crate::model::access::Access;
 use crate::model::bytes::{Bytes, Part, WIDEST, carrier};
 use crate::model::constant::mask;
@@ -14,6 +15,8 @@ use smallvec::SmallVec;
 
 /// How far back a narrow store would stall a wide load of its bytes.
 const STALL_DISTANCE: usize = 24;
+/// The most ops of a loop that are searched for such a store.
+const LARGEST_LOOP: usize = 96;
 /// The most ops between the first and the last of the loads that are merged.
 const LOAD_SPAN: usize = 48;
 
@@ -161,6 +164,42 @@ impl Wide {
     }
 }
 
+/// Whether there is evidence that no narrower store to `range` is on its way to memory when the op
+/// at `at` runs. A load that spans several such stores has to wait for them all.
+fn is_settled(unit: &mut Unit, at: usize, range: &Place, own: &[(usize, i64)]) -> bool {
+    unit.need_loops();
+    let (scan, loops, op) = (&*unit.scan, &*unit.loops, &unit.scan.ops[at]);
+    if loops.is_cold(op.node()) || Access::of(&unit.func.dfg, op.inst).flags.is_readonly() {
+        return true;
+    }
+    let is_wide = |it: usize| {
+        scan.places[it].covers(range)
+            && matches!(scan.ops[it].kind, Kind::Store | Kind::CopyTo | Kind::Fill)
+    };
+    let mut earlier = (scan.ops_in(op.node()).start..at).rev().take(STALL_DISTANCE);
+    if let Some(writer) = earlier.find(|&it| scan.may_write(it, range)) {
+        return is_wide(writer);
+    }
+    // In a loop, only the first round can meet a store from outside it.
+    loops.innermost(op.node()).is_some_and(|header| {
+        let ops = scan.ops_in(header).start..scan.ops_in(loops.last(header)).end;
+        let is_harmless = |it: usize| {
+            // The copy's other stores become as wide as these.
+            let is_own = scan.places[it].base == scan.places[own[0].0].base
+                && scan.ops[it].node() == op.node()
+                && scan.ops[it].value.expand().is_some_and(|it| {
+                    scan.load_of(it).is_some() || !unit.func.dfg.value_is_real(it)
+                });
+            // On another round the same pointer may be anywhere in its object.
+            is_own
+                || own.iter().any(|own| own.0 == it)
+                || loops.is_cold(scan.ops[it].node())
+                || !scan.may_write(it, &range.slice(0, UNKNOWN_SIZE))
+        };
+        ops.len() <= LARGEST_LOOP && ops.into_iter().all(is_harmless)
+    })
+}
+
 /// Bytes that are all those of some neighbouring loads, which nothing else uses.
 fn from_loads(
     unit: &mut Unit,
@@ -207,7 +246,8 @@ fn from_loads(
             && scan.places[at].shared_with(&range).is_some()
             && (scan.ops[at].kind != Kind::Store || !scan.places[at].covers(&range))
     });
-    if !is_one_load || stalls {
+    // Several loads that become one integer save enough to run a risk. A copy does not.
+    if !is_one_load || stalls || !(delayed.is_empty() || is_settled(unit, first, &range, delayed)) {
         return None;
     }
     // A fault now comes at the last load, so nothing may have happened since the first.

@@ -40,6 +40,7 @@ pub(super) fn run(unit: &mut Unit) {
     if !unit.cfg.has_cycles || !unit.target.licm || !unit.dominators.is_reducible {
         return;
     }
+    unit.pressure.reset(unit.scan);
     let is_invariant_store = |unit: &Unit, at: usize| {
         let op = &unit.scan.ops[at];
         op.kind == Kind::Store
@@ -145,16 +146,23 @@ fn promote(unit: &mut Unit, found: &Loop, store: usize) -> Option<()> {
             });
         walked == Walked::Stopped
     };
+    // If the loop only stores, its value is most likely in a register already.
+    let is_carried = stores().count() == own.len();
     let frequency: f32 = stores().map(|op| unit.loops.frequency(op.node())).sum();
-    let is_possible = frequency * 2.0 > unit.loops.frequency(header)
+    // A test in the loop may be all that keeps the location apart from the others.
+    let is_possible = scan.bounds_of(store).is_none()
+        && frequency * 2.0 > unit.loops.frequency(header)
         && (is_always_stored || scan.is_private(&place) || was_stored())
         && (!needs_start || scan.is_accessible(graph, scan.end_of(before_loop), &place, Use::Read))
         && (!needs_start || place.region.is_some() || scan.can_load_untagged(&scan.ops[store]))
         && can_recompute(unit.func, access.address, &available_in(graph, before_loop));
+
     (is_possible
+        && (is_carried || unit.spare_registers(header, access.ty) > 0)
         && !has_poll(unit, found)
         && unit.allow(Rule::StoreAtExits, unit.scan.ops[store].inst))
     .then_some(())?;
+    unit.pressure.occupy(header, access.ty);
     rewrite(unit, found, &own, &access, needs_start.then_some(entry), before_loop);
     Some(())
 }

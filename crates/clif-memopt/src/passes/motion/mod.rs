@@ -5,11 +5,13 @@
 //! | `arms` | Matching stores out of the arms of a branch to their join, and matching loads to its head |
 //! | `sink` | A load, or a store to a private slot, into the only branch that needs it |
 //! | `exits` | A loop's stores to one location to its exits |
+//! | `invariants` | Arithmetic that is the same on every round to before its loop |
 //!
 //! Each file says why it is sound. None adds a store to visible memory on a path that had none.
 
 mod arms;
 mod exits;
+mod invariants;
 mod sink;
 
 use crate::unit::Unit;
@@ -17,6 +19,11 @@ use crate::unit::Unit;
 #[derive(Default)]
 pub(crate) struct Scratch {
     sink: sink::Scratch,
+    invariants: invariants::Scratch,
+}
+
+pub(crate) fn hoist(unit: &mut Unit, scratch: &mut Scratch) {
+    invariants::run(unit, &mut scratch.invariants);
 }
 
 pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {

@@ -20,13 +20,17 @@
 //! or a neighbour's bytes, and copies skip them.
 
 mod choices;
+mod crowding;
 mod marks;
 mod partial;
 mod pieces;
 mod plan;
 mod promote;
+mod rare_uses;
 mod variables;
 mod windows;
+
+pub(crate) use rare_uses::run as promote_between_calls;
 
 use crate::unit::Unit;
 

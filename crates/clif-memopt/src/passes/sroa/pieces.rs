@@ -115,6 +115,16 @@ impl Plan {
         self.piece_at[bytes.start as usize..bytes.end as usize].fill(NO_PIECE);
     }
 
+    /// Leaves one piece in memory after all.
+    pub(super) fn withdraw_piece(&mut self, piece: usize) {
+        let Piece { start, len, .. } = self.pieces[piece];
+        self.piece_at[start as usize..][..len as usize].fill(NO_PIECE);
+    }
+
+    pub(super) fn is_withdrawn(&self, piece: usize) -> bool {
+        self.piece_at[self.pieces[piece].start as usize] == NO_PIECE
+    }
+
     /// The piece at a byte, if any, and where it or the run of unpromoted bytes ends.
     #[inline]
     pub(super) fn segment(&self, byte: u32, limit: u32) -> (Option<usize>, u32) {

@@ -99,6 +99,14 @@ impl Plan {
                 Some(start) => {
                     unit.gate.spend(op.size as usize / 8).then_some(())?;
                     self.mark(unit, op, start, source, partner.is_some());
+                    // With a field cut out of it, a long copy could no longer go as a whole.
+                    if matches!(op.kind, Kind::CopyFrom | Kind::CopyTo)
+                        && op.size as usize > LONGEST_COPIED
+                        && let Some(is_deferred) = &mut unit.deferred_copies
+                    {
+                        self.marks.set(start..start + op.size, FIXED);
+                        *is_deferred = true;
+                    }
                 }
                 None if is_candidate => self.fix_indexed(unit, at),
                 None => {}
@@ -183,7 +191,10 @@ impl Plan {
         }
         let may_search =
             !unit.is_fast() && unit.gate.spend(self.windows.bytes_of(object).len() / 64);
-        let place = may_search.then(|| unit.scan.locate_one(unit.func, unit.cfg, at));
+        let place = may_search.then(|| {
+            unit.need_bounds();
+            unit.scan.locate_one(unit.func, unit.cfg, at)
+        });
         let bounds = place.and_then(|it| it.bounds_in(object)).filter(|it| it.1 <= 1 << 30);
         let (start, end) = bounds.unwrap_or((0, u32::MAX));
         self.fix(object, start.into(), end.into());

@@ -1,5 +1,6 @@
 //! Finds where each piece is assigned, and declares the SSA variables that the pieces need.
 
+use super::crowding;
 use super::pieces::Piece;
 use super::plan::Plan;
 use crate::analysis::cfg::Node;
@@ -29,6 +30,9 @@ pub(super) struct State {
     is_seen: bool,
     /// How many nodes assign it.
     assigners: u32,
+    /// How many ops access it, and how many edges lead to the joins where it may need a parameter.
+    pub(super) accesses: u32,
+    pub(super) edges: u32,
     /// The last node that reads what another may have written.
     last_read: u32,
     /// Its SSA variable, which it needs only if a read can be reached from several blocks' writes.
@@ -40,6 +44,8 @@ pub(super) struct Scratch {
     pub(super) states: Vec<State>,
     /// Each piece with each node that assigns it.
     assignments: Vec<(u32, u32)>,
+    /// Each piece with the nodes that read what another may have written.
+    pub(super) reads: Vec<(u32, u32)>,
     joins: Vec<u16>,
     pub(super) ssa: Ssa<Bytes, usize>,
     /// The bytes of the removed loads that only fed stores, and each store's share by its position.
@@ -58,6 +64,7 @@ pub(super) fn bytes_of(plan: &Plan, op: &Op, start: Option<u32>) -> Range<u32> {
 pub(super) fn find_assignments(unit: &Unit, plan: &Plan, scratch: &mut Scratch) {
     reset(&mut scratch.states, plan.pieces.len(), State::default());
     scratch.assignments.clear();
+    scratch.reads.clear();
     for it in &plan.uses {
         let op = &unit.scan.ops[it.at as usize];
         if let Some(piece) = plan.whole_piece(it) {
@@ -82,6 +89,7 @@ pub(super) fn find_assignments(unit: &Unit, plan: &Plan, scratch: &mut Scratch) 
 #[inline(always)]
 fn note_access(unit: &Unit, scratch: &mut Scratch, piece: usize, op: &Op, reads: bool) {
     let (state, node) = (&mut scratch.states[piece], op.node() as u32);
+    state.accesses += 1;
     if state.latest.as_ref().is_some_and(|it| it.0 == node) {
         return;
     }
@@ -89,6 +97,7 @@ fn note_access(unit: &Unit, scratch: &mut Scratch, piece: usize, op: &Op, reads:
         state.scope = (!reads).then_some(node);
     }
     if reads {
+        scratch.reads.push((piece as u32, node));
         (state.variable, state.last_read) = (Some(Variable::default()), node);
         state.scope = state.scope.filter(|&it| unit.dominators.dominates(it as Node, op.node()));
     }
@@ -103,31 +112,33 @@ fn note_access(unit: &Unit, scratch: &mut Scratch, piece: usize, op: &Op, reads:
 pub(super) fn choose_slots(unit: &mut Unit, plan: &mut Plan, scratch: &mut Scratch) -> bool {
     scratch.ssa.reset(unit.cfg);
     reset(&mut scratch.joins, unit.cfg.len(), 0);
-    let (mut first, mut assigned, mut any) = (0, 0, false);
+    let mut assigned = 0;
+    for piece in 0..plan.pieces.len() {
+        let state = &scratch.states[piece];
+        if state.variable.is_some() {
+            let own = assigned..assigned + state.assigners as usize;
+            assigned = own.end;
+            if !declare(unit, scratch, piece, own) {
+                let slot = unit.scan.objects[plan.pieces[piece].object].slot();
+                unit.gate.blocked(slot.expect("only slots have pieces"), Obstacle::TooFar, None);
+                plan.withdraw_piece(piece);
+            }
+        }
+    }
+    crowding::relieve(unit, plan, scratch);
+    let (mut first, mut any) = (0, false);
     while let Some(&Piece { object, .. }) = plan.pieces.get(first) {
         let pieces =
             first..first + plan.pieces[first..].iter().take_while(|it| it.object == object).count();
-        let mut is_affordable = true;
         let (mut is_used, mut promoted) = (false, 0);
-        for piece in pieces.clone() {
-            let state = &scratch.states[piece];
-            (is_used, promoted) = (is_used || state.is_seen, promoted + plan.pieces[piece].len);
-            if state.variable.is_some() {
-                let own = assigned..assigned + state.assigners as usize;
-                assigned = own.end;
-                is_affordable = is_affordable && declare(unit, scratch, piece, own);
-            }
+        for piece in pieces.clone().filter(|&it| !plan.is_withdrawn(it)) {
+            is_used |= scratch.states[piece].is_seen;
+            promoted += plan.pieces[piece].len;
         }
         let slot = unit.scan.objects[object].slot().expect("only slots have pieces");
         let is_whole = promoted as usize == plan.windows.bytes_of(object).len()
             && !unit.scan.objects[object].is_indexed;
-        if !is_affordable {
-            unit.gate.blocked(slot, Obstacle::TooFar, None);
-        }
-        if is_affordable
-            && is_used
-            && unit.allow(if is_whole { Rule::PromoteSlot } else { Rule::SplitSlot }, slot)
-        {
+        if is_used && unit.allow(if is_whole { Rule::PromoteSlot } else { Rule::SplitSlot }, slot) {
             any = true;
         } else {
             plan.withdraw(object);
@@ -158,6 +169,7 @@ fn declare(
         scratch.joins[node] = scratch.joins[node].saturating_add(1);
         fits &= scratch.joins[node] <= MOST_JOINS_PER_BLOCK;
         fits &= unit.gate.spend(STEPS_PER_ARGUMENT * unit.cfg.predecessors(node).len());
+        state.edges += unit.cfg.predecessors(node).len() as u32;
     }
     fits
 }

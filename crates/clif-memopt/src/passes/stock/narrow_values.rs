@@ -7,7 +7,7 @@
 use crate::Set;
 use crate::analysis::scan::Kind;
 use crate::model::access::{Access, Extension};
-use crate::model::call::{Call, is_unextended};
+use crate::model::call::{Call, CallTarget, is_unextended};
 use crate::model::constant::{definition, literal};
 use crate::model::effect::Effect;
 use crate::model::value::{operands, resolve};
@@ -94,6 +94,7 @@ fn extension_of(unit: &Unit, value: Value) -> Option<Extension> {
                         Some(Extension::Sign)
                     }
                     (Effect::Access, _) => Some(Extension::Zero),
+                    (Effect::Barrier, _) => None,
                     (Effect::Call, _) => result_extension(unit, inst, index, &mut pending),
                     // These leave the upper bits of their result as they were, whatever their operands are.
                     (
@@ -128,10 +129,14 @@ fn result_extension(
     pending: &mut Vec<Value>,
 ) -> Option<Extension> {
     let call = Call::decode(unit.func, inst)?;
-    let body = unit.around.callees.of(unit.func, &call).body?;
+    let returns_extended = match call.target {
+        CallTarget::Direct(callee) => unit.around.callees.direct(callee).body?.returns_extended,
+        // The call may yet become direct.
+        CallTarget::Indirect(_) => unit.around.callees.has_bodies().then_some(true)?,
+    };
     pending.extend(call.args);
     let abi = call.signature.returns.get(index)?;
-    promised(abi).or((is_unextended(abi) && body.returns_extended).then_some(Extension::Zero))
+    promised(abi).or((is_unextended(abi) && returns_extended).then_some(Extension::Zero))
 }
 
 /// Extends the noted operands of calls and, if `returns`, of returns. A body that is kept for

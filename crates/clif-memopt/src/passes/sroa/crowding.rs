@@ -1,0 +1,75 @@
+//! Leaves in memory the pieces that would crowd a join.
+//!
+//! Where many edges meet, as at `goto fail` or a coroutine's exit, each parameter without a
+//! register is copied on every edge. A piece that stays costs only its own accesses, and later
+//! passes still keep it in a register in the loops where it is hot.
+
+use super::plan::Plan;
+use super::variables::{Scratch, bytes_of};
+use crate::Map;
+use crate::analysis::cfg::Node;
+use crate::analysis::pressure::room_at_join;
+use crate::remark::Obstacle;
+use crate::unit::Unit;
+use alloc::vec::Vec;
+
+/// A piece is worth this many copies on edges for each of its accesses.
+const COPIES_PER_ACCESS: usize = 2;
+/// So few pieces find registers anywhere.
+const FEW_PIECES: usize = 2;
+
+struct Candidate {
+    piece: usize,
+    /// How often it is accessed in a run of the function.
+    frequency: f32,
+    /// The nodes at whose start it is read.
+    reads: Vec<Node>,
+}
+
+pub(super) fn relieve(unit: &mut Unit, plan: &mut Plan, scratch: &Scratch) {
+    let worth = |piece: usize| COPIES_PER_ACCESS * (scratch.states[piece].accesses as usize + 2);
+    let is_costly = |&piece: &usize| scratch.states[piece].edges as usize > worth(piece);
+    if (0..plan.pieces.len()).filter(is_costly).count() <= FEW_PIECES {
+        return;
+    }
+    unit.need_loops();
+    let candidates = (0..plan.pieces.len()).filter(is_costly);
+    let mut candidates: Vec<Candidate> =
+        candidates.map(|piece| Candidate { piece, frequency: 0.0, reads: Vec::new() }).collect();
+    for it in &plan.uses {
+        let op = &unit.scan.ops[it.at as usize];
+        for piece in plan.pieces_in(bytes_of(plan, op, it.start)) {
+            if let Ok(index) = candidates.binary_search_by_key(&piece, |it| it.piece) {
+                candidates[index].frequency += unit.loops.frequency(op.node());
+            }
+        }
+    }
+    for &(piece, node) in &scratch.reads {
+        if let Ok(index) = candidates.binary_search_by_key(&(piece as usize), |it| it.piece) {
+            candidates[index].reads.push(node as Node);
+        }
+    }
+    candidates.sort_by(|a, b| b.frequency.total_cmp(&a.frequency));
+    let mut room = Map::<Node, usize>::default();
+    for Candidate { piece, reads, .. } in candidates {
+        let Some(variable) = &scratch.states[piece].variable else { continue };
+        let joins =
+            scratch.ssa.live_joins((unit.cfg, unit.dominators), variable, reads.into_iter());
+        let mut copies = 0;
+        for &join in &joins {
+            let left = room
+                .entry(join)
+                .or_insert_with(|| room_at_join(unit.func, unit.cfg, unit.scan, unit.target, join));
+            copies += if *left == 0 { unit.cfg.predecessors(join).len() } else { 0 };
+        }
+        if copies > worth(piece) {
+            let slot = unit.scan.objects[plan.pieces[piece].object].slot();
+            unit.gate.blocked(slot.expect("only slots have pieces"), Obstacle::Unprofitable, None);
+            plan.withdraw_piece(piece);
+        } else {
+            joins
+                .iter()
+                .for_each(|it| _ = room.get_mut(it).map(|left| *left = left.saturating_sub(1)));
+        }
+    }
+}
