@@ -28,6 +28,12 @@ enum Seeded {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         options: Vec<OsString>,
     },
+    /// Checks Csmith's C programs, as CLIF and as Wasm; `--help` lists its options
+    #[command(disable_help_flag = true)]
+    Csmith {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        options: Vec<OsString>,
+    },
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -43,6 +49,10 @@ enum Target {
 }
 
 pub(crate) fn run(options: Options) -> Result<ExitCode> {
+    if let Some(Seeded::Csmith { options }) = &options.seeded {
+        let selection = ["--package=bench-native", "--features=llvm", "--bin=fuzz-csmith"];
+        return crate::cargo_run(&selection, options);
+    }
     if let Some(Seeded::Programs { options }) = options.seeded {
         return crate::cargo_run(
             &["--package", "clif-memopt-check", "--example", "programs"],

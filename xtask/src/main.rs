@@ -53,7 +53,7 @@ impl Suite {
         match self {
             Self::Jit => &["--package", "bench-jit", "--bin", "bench-jit"],
             Self::Aarch64 => &["--package", "bench-aarch64"],
-            Self::Native => &["--package", "bench-native", "--features", "llvm"],
+            Self::Native => &["--package", "bench-native", "--features=llvm", "--bin=bench-native"],
             Self::Frontends => &["--package", "bench-frontends", "--bin", "bench-frontends"],
             Self::Wasm => &["--package", "bench-wasm"],
             Self::Compile => &["--package", "bench-compile"],

@@ -28,6 +28,7 @@ mod report;
 mod table;
 pub mod tools;
 mod trial;
+pub mod wasi;
 
 pub use chart::draw_chart;
 pub use measure::{Measurements, measure, progress};

@@ -1,20 +1,9 @@
 //! Real C libraries from crates.io, compiled to Wasm with the drivers in `c/`.
 
 use anyhow::Result;
-use bench_harness::tools::{self, Need};
+use bench_harness::{tools, wasi};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
-use std::process::Command;
-
-const NEEDS: [Need; 4] = [
-    Need::new("clang-22", "clang-22"),
-    Need::new("wasm-ld-22", "lld-22"),
-    Need::new("/usr/lib/wasm32-wasi/libc.a", "wasi-libc"),
-    Need::new(
-        "/usr/lib/llvm-22/lib/clang/22/lib/wasi/libclang_rt.builtins-wasm32.a",
-        "libclang-rt-22-dev-wasm32",
-    ),
-];
 
 pub(crate) struct Library {
     pub name: &'static str,
@@ -82,15 +71,12 @@ pub(crate) const LIBRARIES: [Library; 5] = [
 impl Library {
     /// Compiles it at `-O0` or `-O2`, unless `work` has the result already.
     pub(crate) fn build(&self, level: &str, work: &Path) -> Result<PathBuf> {
-        tools::require(&NEEDS)?;
         let drivers = Path::new(env!("CARGO_MANIFEST_DIR")).join("c");
         let driver = drivers.join(self.name).with_extension("c");
         let folder = tools::source_of(&drivers.join("Cargo.toml"), self.package)?.join(self.folder);
 
-        let mut clang = Command::new("clang-22");
-        clang.args(["--target=wasm32-wasi", "--sysroot=/usr", "-w", level, "-I"]).arg(&folder);
-        // Clang would otherwise run wasm-opt wherever it finds one.
-        clang.args(["--no-wasm-opt", "-Wl,--strip-debug,-z,stack-size=1048576"]);
+        let mut clang = wasi::clang()?;
+        clang.args([level, "-I"]).arg(&folder);
         clang.args(self.options.split_whitespace()).arg(&driver);
         clang.args(self.sources.split_whitespace().map(|name| folder.join(format!("{name}.c"))));
 

@@ -4,6 +4,7 @@ use super::value::attribute_kind;
 use super::{Module, Position, Value};
 use llvm_sys::LLVMOpcode::*;
 use llvm_sys::core::*;
+use llvm_sys::prelude::LLVMAttributeRef;
 use std::collections::BTreeMap;
 use std::ptr::null_mut;
 
@@ -51,8 +52,7 @@ impl Module {
 
     /// Forbids inlining between the functions named in `apart` and the others.
     pub(crate) fn keep_apart<T>(&self, apart: &BTreeMap<String, T>) {
-        let kind = attribute_kind("noinline");
-        let noinline = unsafe { LLVMCreateEnumAttribute(LLVMGetModuleContext(self.0), kind, 0) };
+        let noinline = self.attribute("noinline");
         for function in self.definitions() {
             let is_apart = apart.contains_key(&function.name());
             for call in body(function).filter(|it| it.opcode() == LLVMCall) {
@@ -75,6 +75,13 @@ impl Module {
         let promises: Vec<u32> = PROMISES.split_whitespace().map(attribute_kind).collect();
         for function in self.functions().filter(|it| !it.name().starts_with("llvm.")) {
             forget_attributes(function, &promises);
+            if function.is_declaration() {
+                // Otherwise LLVM would know the C library's functions by their names.
+                let nobuiltin = self.attribute("nobuiltin");
+                unsafe {
+                    LLVMAddAttributeAtIndex(function.0, Position::Function.index(), nobuiltin)
+                };
+            }
             // The verifier refuses this one once `allockind` has gone.
             let (at, key) = (Position::Function.index(), "alloc-variant-zeroed");
             unsafe {
@@ -87,6 +94,10 @@ impl Module {
             };
             body(function).for_each(|instruction| forget_about(instruction, &promises));
         }
+    }
+
+    fn attribute(&self, name: &str) -> LLVMAttributeRef {
+        unsafe { LLVMCreateEnumAttribute(LLVMGetModuleContext(self.0), attribute_kind(name), 0) }
     }
 }
 
@@ -126,7 +137,6 @@ fn forget_about(instruction: Value, promises: &[u32]) {
             LLVMOr => LLVMSetIsDisjoint(raw, 0),
             LLVMICmp => LLVMSetICmpSameSign(raw, 0),
             LLVMGetElementPtr => LLVMGEPSetNoWrapFlags(raw, 0),
-            LLVMLoad | LLVMStore => LLVMSetVolatile(raw, 0),
             LLVMCall if HINTS.iter().any(|hint| instruction.callee().name().starts_with(hint)) => {
                 LLVMInstructionEraseFromParent(raw);
             }

@@ -53,6 +53,8 @@ impl Value {
         ty: Type = LLVMTypeOf => Type;
         alignment: u32 = LLVMGetAlignment;
         is_atomic: bool = LLVMIsAtomic => is_true;
+        /// Of a load or a store.
+        is_volatile: bool = LLVMGetVolatile => is_true;
         is_declaration: bool = LLVMIsDeclaration => is_true;
         is_thread_local: bool = LLVMIsThreadLocal => is_true;
         int_predicate: LLVMIntPredicate = LLVMGetICmpPredicate;

@@ -18,6 +18,9 @@ impl Translator<'_> {
         let words: Vec<&str> = name.split('.').collect();
         let signed = name.starts_with('s');
         let result = match words[..] {
+            ["memcpy" | "memmove" | "memset", ..] if arguments[3].as_integer() != Some(0) => {
+                return self.volatile_bytes(words[0], &arguments).map(|()| Vec::new());
+            }
             ["memcpy" | "memmove", ..] => {
                 return self.copy(&arguments, words[0] == "memcpy").map(|()| Vec::new());
             }

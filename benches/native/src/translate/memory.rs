@@ -74,12 +74,8 @@ impl Translator<'_> {
             let mut whole = None;
             for (at, ty) in pieces(scalar) {
                 let offset = start as i32 + at;
-                let mut value = self.builder.ins().load(
-                    ty,
-                    flags(it, offset, ty),
-                    address,
-                    displacement + offset,
-                );
+                let flags = self.flags(it, offset, ty);
+                let mut value = self.builder.ins().load(ty, flags, address, displacement + offset);
                 value = self.resize(value, scalar.ty, false);
                 if let Some(lower) = whole {
                     value = self.builder.ins().ishl_imm_u(value, i64::from(at) * 8);
@@ -109,15 +105,17 @@ impl Translator<'_> {
                     _ => self.builder.ins().ushr_imm_u(whole, i64::from(at) * 8),
                 };
                 let (value, offset) = (self.resize(shifted, ty, false), start as i32 + at);
-                self.builder.ins().store(
-                    flags(it, offset, ty),
-                    value,
-                    address,
-                    displacement + offset,
-                );
+                let flags = self.flags(it, offset, ty);
+                self.builder.ins().store(flags, value, address, displacement + offset);
             }
         }
         Ok(())
+    }
+
+    fn flags(&mut self, access: llvm::Value, offset: i32, ty: Type) -> MemFlagsData {
+        let aligned = (access.alignment() | offset as u32).is_multiple_of(ty.bytes());
+        let flags = if aligned { notrap().with_aligned() } else { notrap() };
+        if access.is_volatile() { self.mark_volatile(flags) } else { flags }
     }
 
     /// A `memcpy` or `memmove`. The frontend's own rule decides which small ones are expanded.
@@ -170,11 +168,6 @@ fn pieces(scalar: Scalar) -> Vec<(i32, Type)> {
 }
 
 /// In C and Rust an invalid access is undefined, rather than a trap.
-fn notrap() -> MemFlagsData {
+pub(super) fn notrap() -> MemFlagsData {
     MemFlagsData::new().with_notrap()
-}
-
-fn flags(access: llvm::Value, offset: i32, ty: Type) -> MemFlagsData {
-    let aligned = (access.alignment() | offset as u32).is_multiple_of(ty.bytes());
-    if aligned { notrap().with_aligned() } else { notrap() }
 }

@@ -12,6 +12,9 @@ mod scalar;
 #[cfg(test)]
 mod tests;
 mod value;
+mod volatile;
+
+pub(crate) use volatile::Volatile;
 
 use crate::llvm::{self, LLVMOpcode, Layout, Module};
 use anyhow::{Result, ensure};
@@ -29,17 +32,21 @@ const TARGET: TargetFrontendConfig = TargetFrontendConfig {
 };
 
 /// Each function's name, with its CLIF or with what it uses that cannot be translated.
-pub(crate) fn translate(module: &Module) -> Vec<(String, Result<Function>)> {
-    module.definitions().map(|it| (it.name(), translate_function(it, module.layout()))).collect()
+pub(crate) fn translate(module: &Module, volatile: Volatile) -> Vec<(String, Result<Function>)> {
+    module
+        .definitions()
+        .map(|it| (it.name(), translate_function(it, module.layout(), volatile)))
+        .collect()
 }
 
-fn translate_function(source: llvm::Value, layout: Layout) -> Result<Function> {
+fn translate_function(source: llvm::Value, layout: Layout, volatile: Volatile) -> Result<Function> {
     ensure!(!source.function_type().is_variadic(), "variable arguments");
     let name = UserFuncName::testcase(source.name());
     let mut function = Function::with_name_signature(name, call::signature(source, layout)?);
     let mut context = FunctionBuilderContext::new();
     let mut translator = Translator {
         layout,
+        volatile,
         builder: FunctionBuilder::new(&mut function, &mut context),
         values: HashMap::new(),
         blocks: HashMap::new(),
@@ -56,6 +63,7 @@ fn translate_function(source: llvm::Value, layout: Layout) -> Result<Function> {
 
 struct Translator<'a> {
     layout: Layout,
+    volatile: Volatile,
     builder: FunctionBuilder<'a>,
     values: HashMap<llvm::Value, Vec<Value>>,
     blocks: HashMap<llvm::Value, Block>,

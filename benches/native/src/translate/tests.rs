@@ -1,24 +1,27 @@
 //! Translations that real programs seldom exercise, run against the same computation in Rust.
 
-use super::translate;
+use super::{Volatile, translate};
 use crate::llvm::Module;
 use anyhow::Result;
-use cranelift_codegen::{Context, ir::Function};
+use cranelift_codegen::Context;
+use cranelift_codegen::ir::{Function, MemFlagsData};
 use cranelift_jit::{JITBuilder, JITModule};
 use cranelift_module::{Module as _, default_libcall_names};
 
 const INPUTS: [u64; 8] = [0, 1, 7, 64, 0x80_0001, 0x0123_4567_89ab_cdef, 1 << 63, u64::MAX];
 
 /// Translates a function of `%a` and `%b`, whose instructions are separated by semicolons.
-fn translated(body: &str) -> Result<Function> {
+fn translated(body: &str, volatile: Volatile) -> Result<Function> {
     let file = tempfile::NamedTempFile::new()?;
     let body = body.replace(';', "\n");
     std::fs::write(&file, format!("define i64 @f(i64 %a, i64 %b) {{\n{body}\n}}"))?;
-    translate(&Module::read(file.path())?).remove(0).1
+    let module = Module::read(file.path())?;
+    module.forget_facts();
+    translate(&module, volatile).remove(0).1
 }
 
 fn check(body: &str, expected: fn(u64, u64) -> u64) {
-    let mut context = Context::for_function(translated(body).unwrap());
+    let mut context = Context::for_function(translated(body, Volatile::Unmarked).unwrap());
     let mut module = JITModule::new(JITBuilder::new(default_libcall_names()).unwrap());
     let id = module.declare_anonymous_function(&context.func.signature).unwrap();
     module.define_function(id, &mut context).unwrap();
@@ -83,9 +86,35 @@ fn a_switch_passes_structs_to_phis() {
     );
 }
 
+const VOLATILE: &str = "%from = alloca i64; %to = alloca i64; store volatile i64 %a, ptr %from
+    store i64 %b, ptr %to
+    call void @llvm.memcpy.p0.p0.i64(ptr %to, ptr %from, i64 5, i1 true)
+    call void @llvm.memset.p0.i64(ptr %to, i8 9, i64 2, i1 true)
+    call void @llvm.memset.p0.i64(ptr %to, i8 7, i64 0, i1 true)
+    %r = load volatile i64, ptr %to; ret i64 %r";
+
+#[test]
+fn volatile_copies_and_fills_touch_their_own_bytes() {
+    check(VOLATILE, |a, b| b & 0xffff_ff00_0000_0000 | a & 0xff_ffff_0000 | 0x0909);
+}
+
+#[test]
+fn only_volatile_accesses_are_marked_and_only_for_us() {
+    let marks = |volatile| {
+        let mut function = translated(VOLATILE, volatile).unwrap();
+        let mark = clif_memopt::volatile(&mut function, MemFlagsData::new()).alias_region();
+        let (layout, dfg) = (&function.layout, &function.dfg);
+        let insts = layout.blocks().flat_map(|block| layout.block_insts(block));
+        let flags = insts.filter_map(|inst| dfg.insts[inst].memflags());
+        Vec::from_iter(flags.map(|flags| dfg.mem_flags[flags].alias_region() == mark))
+    };
+    assert_eq!(marks(Volatile::Marked), [true, false, true, true, true, true, true]);
+    assert_eq!(marks(Volatile::Unmarked), [false; 7]);
+}
+
 #[test]
 fn what_clif_lacks_is_refused() {
-    let reason = |body| translated(body).unwrap_err().to_string();
+    let reason = |body| translated(body, Volatile::Unmarked).unwrap_err().to_string();
     assert_eq!(reason("%p = alloca i8, i64 %a; ret i64 0"), "a slot of variable size");
     assert_eq!(reason("fence seq_cst; ret i64 0"), "an atomic operation");
 }

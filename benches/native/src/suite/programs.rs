@@ -1,6 +1,6 @@
-//! A folder of programs, and the front ends that turn each into one unoptimized LLVM module.
+//! A folder of programs, each of which becomes one unoptimized LLVM module.
 
-use crate::toolchain::produce;
+use crate::frontend::{self, Locals};
 use anyhow::{Context, Result, ensure};
 use bench_harness::tools::{cargo, run, source_of};
 use serde::Deserialize;
@@ -14,10 +14,6 @@ const TARGET: &str = "x86_64-unknown-linux-gnu";
 /// rustc optimizes MIR as usual, and LLVM does nothing.
 const RUST_FLAGS: &str = "-Cno-prepopulate-passes --emit=llvm-bc -Ccodegen-units=1 -Cpanic=abort -Csymbol-mangling-version=v0";
 
-/// At `-O0` clang would mark every function as not to be optimized.
-const C_FLAGS: &str = "-c -emit-llvm -O1 -Xclang -disable-llvm-passes -DNDEBUG -fPIE -w \
-    -ffp-contract=off -fno-stack-protector -fno-exceptions";
-
 /// An entry of the manifest's `package.metadata.c`.
 #[derive(Deserialize)]
 struct CLibrary {
@@ -30,15 +26,15 @@ struct CLibrary {
     flags: Vec<String>,
 }
 
-pub(crate) struct Program {
-    pub(crate) name: String,
+pub(super) struct Program {
+    pub(super) name: String,
     manifest: PathBuf,
     /// Absent for a Rust program.
     library: Option<CLibrary>,
 }
 
 /// The programs of the cargo package in `folder`: its binaries, then its C programs.
-pub(crate) fn find(folder: &Path) -> Result<Vec<Program>> {
+pub(super) fn find(folder: &Path) -> Result<Vec<Program>> {
     let manifest = folder.join("Cargo.toml");
     let metadata = run(cargo("metadata", &manifest).args(["--no-deps", "--format-version=1"]))?;
     let package = &serde_json::from_slice::<Value>(&metadata.stdout)?["packages"][0];
@@ -53,22 +49,25 @@ pub(crate) fn find(folder: &Path) -> Result<Vec<Program>> {
 }
 
 impl Program {
-    /// Writes the program and its libraries as one module, in `folder`.
-    pub(crate) fn compile(&self, folder: &Path, cargo_target: &Path) -> Result<PathBuf> {
-        // A C frontend for Cranelift would keep scalar locals in variables, as rustc's MIR does.
-        let (units, passes) = match &self.library {
-            Some(library) => {
-                (self.c_units(library, folder)?, "internalize,globaldce,function(mem2reg)")
-            }
-            None => (self.rust_units(cargo_target)?, "internalize,globaldce"),
-        };
-        let linked =
-            produce("llvm-link-22", &["--suppress-warnings"], &units, folder.join("linked.bc"))?;
-        let options = ["-passes", passes, "--internalize-public-api-list=main", "--strip-debug"];
-        produce("opt-22", &options, &[linked], folder.join("whole.bc"))
+    pub(super) fn is_c(&self) -> bool {
+        self.library.is_some()
     }
 
-    fn c_units(&self, library: &CLibrary, folder: &Path) -> Result<Vec<PathBuf>> {
+    /// Writes the program and its libraries as one module, in `folder`. Rust has its scalar
+    /// locals where MIR has them, whatever `locals` says.
+    pub(super) fn compile(
+        &self,
+        locals: Locals,
+        folder: &Path,
+        cargo_target: &Path,
+    ) -> Result<PathBuf> {
+        match &self.library {
+            Some(library) => self.compile_c(library, locals, folder),
+            None => frontend::join(&self.rust_units(cargo_target)?, &[], folder),
+        }
+    }
+
+    fn compile_c(&self, library: &CLibrary, locals: Locals, folder: &Path) -> Result<PathBuf> {
         let directory = source_of(&self.manifest, &library.package)?.join(&library.directory);
         let directory = directory.to_str().context("the library's path is not UTF-8")?;
         let mut sources = vec![self.manifest.with_file_name("c").join(format!("{}.c", self.name))];
@@ -78,13 +77,8 @@ impl Program {
             ensure!(!found.is_empty(), "{directory} has no {pattern}");
             sources.extend(found);
         }
-        let own_flags = library.flags.iter().map(String::as_str);
-        let flags: Vec<_> =
-            C_FLAGS.split_whitespace().chain(own_flags).chain(["-I", directory]).collect();
-        let compile = |(n, source)| {
-            produce("clang-22", &flags, &[source], folder.join(format!("unit{n}.bc")))
-        };
-        sources.iter().enumerate().map(compile).collect()
+        let flags = library.flags.iter().map(String::as_str).chain(["-I", directory]);
+        frontend::compile_c(&sources, &Vec::from_iter(flags), locals, folder)
     }
 
     fn rust_units(&self, cargo_target: &Path) -> Result<Vec<PathBuf>> {

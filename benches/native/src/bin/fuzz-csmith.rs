@@ -1,0 +1,5 @@
+//! `cargo xtask fuzz csmith`.
+
+fn main() -> anyhow::Result<()> {
+    bench_native::csmith::run(clap::Parser::parse())
+}
