@@ -28,7 +28,11 @@ struct Scratch {
 
 impl Pipeline {
     pub(crate) fn new(passes: Vec<Pass>, recorder: Option<Recorder>) -> Self {
-        let mut config = Config::default().passes(passes.iter().copied());
+        // Wasmtime has its own inliner. Wasm has no volatile accesses, at any `opt_level`.
+        let mut config = Config::default()
+            .inlining(false)
+            .optimize_visible_memory(true)
+            .passes(passes.iter().copied());
         if recorder.is_some() {
             config = config.clock(now);
         }

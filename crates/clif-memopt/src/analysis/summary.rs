@@ -4,7 +4,7 @@ use super::accessible::byte_mask;
 use super::cfg::Cfg;
 use super::scan::{Kind, Object, ObjectData, ObjectKind, Op, Scan, UNKNOWN_SIZE, foreign_region};
 use crate::facts::{Access, Extent, FunctionFacts, Memory};
-use crate::model::release;
+use crate::model::release::Overflow;
 use alloc::vec;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::Function;
@@ -17,14 +17,14 @@ pub(crate) fn summarize(
     scan: &Scan,
     name_regions: bool,
 ) -> Option<FunctionFacts> {
-    if scan.census.inspects_frame || scan.census.has_hidden_edges {
+    let overflow = Overflow::of(func);
+    if scan.census.inspects_frame || scan.census.has_hidden_edges || overflow == Overflow::Handler {
         return None;
     }
     let mut summary = FunctionFacts::pure();
     // The prologue loads the limit and may trap.
-    summary.may_trap = release::has_stack_limit(func);
-
-    if release::has_stack_limit(func) {
+    summary.may_trap = overflow == Overflow::Trap;
+    if overflow == Overflow::Trap {
         summary.reads = Memory::Anything;
     }
     // While it waits, another thread may read and write anything.

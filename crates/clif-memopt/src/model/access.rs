@@ -168,17 +168,32 @@ impl Flags {
     /// Whether the frontend has marked this one access as volatile.
     #[inline]
     pub(crate) fn is_volatile(self, dfg: &DataFlowGraph) -> bool {
-        self.region().is_some_and(|it| is_mark(dfg, it))
+        self.has_volatile_flag() || self.region().is_some_and(|it| is_mark(dfg, it))
+    }
+
+    /// Whether Cranelift too knows that the access is volatile.
+    #[inline]
+    pub(crate) fn has_volatile_flag(self) -> bool {
+        release::is_volatile(self.0)
+    }
+
+    pub(crate) fn with_volatile_flag(self) -> Self {
+        Self(release::with_volatile(self.0))
+    }
+
+    /// Gives it a trap code if it has none, which makes it an effect to Cranelift.
+    pub(crate) fn trapping(self) -> Self {
+        Self(self.0.with_trap_code(self.trap_code().or(Some(TrapCode::HEAP_OUT_OF_BOUNDS))))
     }
 
     /// Sets or clears the promise that the load is safe wherever its address is available.
     pub(crate) fn with_can_move(self, can_move: bool) -> Self {
         let mut flags = self.outside_its_call().0;
         if self.0.readonly() {
-            flags.set_readonly();
+            flags = release::with_readonly(flags);
         }
         if can_move {
-            flags.set_can_move();
+            flags = release::with_can_move(flags);
         }
         Self(flags)
     }
@@ -207,12 +222,13 @@ impl Flags {
         self.can_move() && self.0.readonly()
     }
 
-    /// For an access that is moved, split or widened: keeps the trap code, region and byte order,
-    /// and drops the promises that held only for the original.
+    /// For an access that is moved, split or widened: keeps the trap code, region, byte order and
+    /// `volatile`, and drops the promises that held only for the original.
     pub(crate) fn plain(self) -> Self {
         let plain = MemFlagsData::new().with_trap_code(self.trap_code());
         let plain = self.0.explicit_endianness().map_or(plain, |it| plain.with_endianness(it));
-        Self(plain.with_alias_region(self.region()))
+        let plain = Self(plain.with_alias_region(self.region()));
+        if self.has_volatile_flag() { plain.with_volatile_flag() } else { plain }
     }
 
     /// Drops the promises that held for the length of one call.

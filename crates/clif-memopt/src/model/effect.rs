@@ -1,6 +1,8 @@
 //! A coarse classification of every opcode.
 
+use super::access::Flags;
 use super::constant::{definition, literal, mask};
+use super::release;
 use cranelift_codegen::ir::{DataFlowGraph, Inst, InstructionData, Opcode, Value};
 
 /// What an instruction does besides computing its results.
@@ -48,6 +50,7 @@ impl Effect {
             GetPinnedReg | Nop => Self::Anchored,
             AtomicRmw | AtomicCas | AtomicLoad | AtomicStore | Fence | Debugtrap | StackSwitch
             | SequencePoint | SetPinnedReg => Self::Barrier,
+            _ if release::is_interrupt_poll(opcode) => Self::Barrier,
             _ => return None,
         })
     }
@@ -68,7 +71,8 @@ impl Effect {
 pub(crate) fn is_removable(dfg: &DataFlowGraph, inst: Inst) -> bool {
     match dfg.insts[inst] {
         InstructionData::Load { flags, arg, .. } => {
-            dfg.mem_flags[flags].notrap() || is_in_slot(dfg, arg)
+            let flags = Flags::of(dfg, flags);
+            (flags.trap_code().is_none() || is_in_slot(dfg, arg)) && !flags.is_volatile(dfg)
         }
         ref data => Effect::of(data.opcode()) == Effect::Pure,
     }

@@ -1,5 +1,6 @@
 //! What is known about the other functions of a module or batch.
 
+use super::release::Overflow;
 use crate::Map;
 use crate::facts::{Facts, FunctionFacts, Role, Symbol, SymbolRef};
 use alloc::boxed::Box;
@@ -37,6 +38,9 @@ pub(crate) struct Body {
     /// Where the paths that need the callee's own frame have been cut off.
     pub(crate) fallback: Option<Fallback>,
     pub(crate) touches_memory: bool,
+    pub(crate) overflow: Overflow,
+    /// Whether it has an instruction that only the `tail` convention allows.
+    pub(crate) needs_tail_convention: bool,
     /// The slots that may be there for a collector.
     pub(crate) roots: Vec<StackSlot>,
     /// Whether it hands a narrow integer to a callee without extending it.

@@ -1,5 +1,6 @@
 //! The mark by which a frontend says that one access is volatile.
 
+use super::release;
 use cranelift_codegen::ir::{AliasRegion, AliasRegionData, DataFlowGraph, Function, MemFlagsData};
 
 /// The description of an alias region that is only a mark.
@@ -8,8 +9,9 @@ const MARK: &str = "volatile";
 /// Makes the flags of a load or store of `func` say that it is volatile. Such an access is never
 /// removed, added, merged or reordered with another, in a stack slot either.
 ///
-/// The mark is an alias region whose description is `volatile`. It takes the place of any region
-/// that `flags` had, and does not promise that the bytes are apart from others.
+/// Where Cranelift has a `volatile` flag, this sets it. Elsewhere the mark is an alias region whose
+/// description is `volatile`. It takes the place of any region that `flags` had, and does not
+/// promise that the bytes are apart from others.
 ///
 /// ```
 /// use cranelift_codegen::ir::{Function, MemFlagsData};
@@ -19,7 +21,11 @@ const MARK: &str = "volatile";
 /// // builder.ins().store(flags, value, address, 0);
 /// ```
 pub fn volatile(func: &mut Function, flags: MemFlagsData) -> MemFlagsData {
-    flags.with_alias_region(Some(declare_mark(&mut func.dfg)))
+    if release::HAS_VOLATILE_FLAG {
+        release::with_volatile(flags)
+    } else {
+        flags.with_alias_region(Some(declare_mark(&mut func.dfg)))
+    }
 }
 
 #[inline]

@@ -23,7 +23,6 @@ use cranelift_codegen::CodegenResult;
 use cranelift_codegen::ir::entities::AnyEntity;
 use cranelift_codegen::ir::{Function, types};
 use cranelift_codegen::isa::TargetIsa;
-use cranelift_codegen::settings::OptLevel;
 
 /// The tables that are kept from one function to the next.
 #[derive(Default)]
@@ -70,9 +69,7 @@ pub(crate) fn optimize(
         }
         Err(skip) => gate.remark(func, AnyEntity::Function, RemarkKind::Skipped(skip)),
     }
-    if isa.flags().opt_level() != OptLevel::None {
-        upstream::fence_marked_accesses(func);
-    }
+    upstream::protect_marked_accesses(func, isa);
     Ok((defined, core::mem::take(&mut bench.passes.inline.allowance).spent))
 }
 
@@ -117,6 +114,7 @@ fn transform(
     if unit.config.inlines() {
         pipeline.scratch.inline.allowance = inline::Allowance::new(unit, job.growth);
     }
+    let input = unit.scan.census;
     let own_slots = unit.func.sized_stack_slots.len();
     narrow_values::find(unit);
     slots::find_roots(unit);
@@ -140,12 +138,11 @@ fn transform(
         explain::run(unit);
     }
     upstream::clean_atomic_operands(unit);
-    if upstream::is_at_risk(unit) {
-        upstream::protect(unit);
-    }
+    upstream::protect(unit, &input);
     pipeline.run(unit, FINISH)?;
     narrow_values::extend(unit, true);
     withdrawn.restore(unit.func);
+    upstream::withdraw_readonly(unit);
     let dfg = &unit.func.dfg;
     if unit.target.egraph
         && unit.gate.rewrites > 0

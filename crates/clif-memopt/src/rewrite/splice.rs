@@ -157,7 +157,7 @@ impl Splice<'_> {
         if !srcloc.is_default() {
             self.into.set_srcloc(copy, srcloc);
         }
-        if data.opcode().is_call() || data.opcode().is_return() {
+        if data.opcode().is_safepoint() || data.opcode().is_return() {
             self.map.exits.push(copy);
             for entry in from.dfg.user_stack_map_entries(inst).unwrap_or_default() {
                 let entry = UserStackMapEntry { slot: self.map_stack_slot(entry.slot), ..*entry };

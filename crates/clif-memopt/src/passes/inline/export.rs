@@ -9,7 +9,7 @@ use crate::model::call::is_unextended;
 use crate::model::call::{Call, CallTarget};
 use crate::model::constant::{Assumption, constant_given};
 use crate::model::program::{Body, Fallback, Savings};
-use crate::model::release;
+use crate::model::release::{Overflow, is_interrupt_poll};
 use crate::rewrite::splice::Splice;
 use crate::unit::Unit;
 use alloc::vec;
@@ -102,9 +102,6 @@ pub(crate) fn body(unit: &mut Unit, scratch: &mut Scratch) -> Option<Body> {
     let may_return = part.as_ref().is_some_and(|it| it.may_return);
     let fallback = scratch.counterparts.left_out.map(|block| Fallback { block, may_return });
     let cost = cost + fallback.map_or(0, |_| of_instruction(Opcode::Call, params.len()));
-    if release::has_stack_limit(func) {
-        release::mark_stack_limit(&mut copy);
-    }
     let is_return = |inst| func.dfg.insts[inst].opcode() == Opcode::Return;
     let mut callees = copy.dfg.signatures.values();
     Some(Body {
@@ -123,6 +120,9 @@ pub(crate) fn body(unit: &mut Unit, scratch: &mut Scratch) -> Option<Body> {
             .iter()
             .any(|op| op.is_reader() || op.is_writer() || op.kind == Kind::Opaque)
             || func.signature.params.iter().any(|it| super::by_value_size(it.purpose).is_some()),
+        overflow: Overflow::of(func),
+        needs_tail_convention: (unit.scan.ops.iter())
+            .any(|op| is_interrupt_poll(func.dfg.insts[op.inst].opcode())),
         handler_convention: part.is_none().then(|| handler_convention(unit)).flatten(),
         needed_bytes: part.map(|it| it.needed_bytes).unwrap_or_default(),
     })

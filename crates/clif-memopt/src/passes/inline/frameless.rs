@@ -6,7 +6,7 @@
 
 use crate::analysis::cfg::Node;
 use crate::analysis::scan::{Kind, ObjectKind, Op};
-use crate::model::release;
+use crate::model::release::Overflow;
 use crate::unit::Unit;
 use alloc::vec;
 use alloc::vec::Vec;
@@ -78,7 +78,7 @@ fn has_effect(unit: &Unit, op: &Op) -> bool {
 }
 
 pub(super) fn find(unit: &mut Unit) -> Option<Frameless> {
-    (!has_debug_info(unit.func) && !release::has_stack_limit(unit.func)).then_some(())?;
+    (!has_debug_info(unit.func) && Overflow::of(unit.func) == Overflow::Unchecked).then_some(())?;
     let (scan, cfg) = (&*unit.scan, &*unit.cfg);
     let ops_in = |node: Node| &scan.ops[scan.ops_in(node)];
     let mut is_cut = vec![false; cfg.len()];

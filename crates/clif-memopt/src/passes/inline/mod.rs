@@ -5,8 +5,9 @@
 //! A copy of the callee's body runs the same operations as the call did, with these differences
 //! made good. Each `sarg` argument is copied into a new slot. `readonly` and `can_move` held for
 //! one call only, so they are dropped. Regions mean nothing between functions unless the embedder
-//! says so, and are otherwise dropped from the whole result. The call's stack map and handlers are
-//! added to every call in the copy. The callee's slots are dead outside it, which markers record.
+//! says so, and are otherwise dropped from the whole result. The call's stack map is added to every
+//! safepoint in the copy, and its handlers to every call. The callee's slots are dead outside it,
+//! which markers record.
 //!
 //! Unless all inlining is on, only what `frameless` finds is copied.
 
@@ -22,13 +23,14 @@ use crate::analysis::scan::Kind;
 use crate::model::access::Flags;
 use crate::model::call::{Call, is_unextended};
 use crate::model::program::Body;
-use crate::model::release;
-use crate::model::volatile::is_mark;
+use crate::model::release::Overflow;
+use crate::model::volatile::{find_mark, is_mark};
 use crate::rewrite::splice::Counterparts;
 use crate::rule::Rule;
 use crate::unit::Unit;
 use alloc::vec::Vec;
-use cranelift_codegen::ir::{ArgumentPurpose, Function, Inst, Value};
+use cranelift_codegen::ir::{ArgumentPurpose, Function, Inst, RelSourceLoc, Value};
+use cranelift_codegen::isa::CallConv;
 
 /// A function may grow by this many units of cost, plus one for each of its instructions.
 const GROWTH: u64 = 1200;
@@ -177,7 +179,8 @@ fn is_legal(unit: &Unit, inst: Inst, call: &Call, body: &Body) -> bool {
         && can_locate(unit.func, &body.func)
         // Without its region, nothing would say that an access is volatile.
         && (keeps_regions || !unit.around.has_volatile_region(unit.func))
-        && (!release::has_stack_limit(&body.func) || release::has_stack_limit(unit.func))
+        && [Overflow::Unchecked, Overflow::of(unit.func)].contains(&body.overflow)
+        && (!body.needs_tail_convention || unit.func.signature.call_conv == CallConv::Tail)
         && (!opcode.is_branch() || handlers_fit())
 }
 
@@ -204,21 +207,20 @@ fn passes_by_value(body: &Function) -> bool {
 /// Cranelift cannot store the source location just below a function's first.
 fn can_locate(caller: &Function, body: &Function) -> bool {
     let base = caller.params.base_srcloc();
-    base.is_default()
-        || body.srclocs.keys().all(|it| {
-            body.srcloc(it).is_default() || body.srcloc(it).bits().wrapping_add(1) != base.bits()
-        })
+    let mut locations = body.srclocs.keys().map(|it| body.srcloc(it)).filter(|it| !it.is_default());
+    base.is_default() || locations.all(|it| !RelSourceLoc::from_base_offset(base, it).is_default())
 }
 
 fn strip_regions(unit: &mut Unit) {
     let dfg = &mut unit.func.stencil.dfg;
+    let mark = find_mark(dfg);
     for inst in
         unit.func.stencil.layout.blocks().flat_map(|it| unit.func.stencil.layout.block_insts(it))
     {
         if let Some(flags) = dfg.insts[inst]
             .memflags()
             .map(|it| Flags::of(dfg, it))
-            .filter(|it| it.region().is_some() && !it.is_volatile(dfg))
+            .filter(|it| it.region().is_some() && it.region() != mark)
         {
             flags.with_region(None).set_on(dfg, inst);
         }

@@ -1,34 +1,57 @@
 //! Finds the accesses that Cranelift would wrongly take for repeats of earlier ones.
 
 use super::view::{access_of, is_fence, repeated_shapes, shape, track};
-use crate::analysis::scan::{Kind, Op};
-use crate::model::access::Access;
-use crate::model::volatile::find_mark;
+use crate::Set;
+use crate::analysis::scan::{Kind, Op, Scan};
+use crate::model::release;
 use crate::remark::Obstacle;
-use crate::rewrite::values::{after, before};
 use crate::unit::Unit;
 use alloc::vec::Vec;
-use cranelift_codegen::ir::{Function, Inst, InstBuilder, Opcode};
+use cranelift_codegen::ir::{Inst, Opcode};
 
 pub(super) fn find_untagged_after_tagged(unit: &Unit, fences: &mut Vec<Inst>) {
+    find_after_other_kind(unit, false, |op| !unit.scan.can_load_untagged(op), fences);
+}
+
+/// A copy or fill writes bytes of any region, but the stores that stand for it have none.
+pub(super) fn find_tagged_after_untagged(unit: &Unit, fences: &mut Vec<Inst>) {
+    let stores = unit.scan.ops.iter().filter(|op| op.is_writer() && op.region.is_none());
+    let private_slot = |op: &Op| {
+        unit.scan.slot_of(op).filter(|&it| unit.scan.objects[Scan::slot_object(it)].is_private())
+    };
+    let written: Set<_> =
+        stores.filter(|op| access_of(unit, op).is_some()).map(private_slot).collect();
+    find_after_other_kind(unit, true, |op| written.contains(&private_slot(op)), fences);
+}
+
+/// Finds the accesses with a region, or those without, that must see a store of the other kind.
+fn find_after_other_kind(
+    unit: &Unit,
+    is_tagged: bool,
+    may_be_written: impl Fn(&Op) -> bool,
+    fences: &mut Vec<Inst>,
+) {
     let repeated = repeated_shapes(unit, |_| true);
-    let may_delete_tagged =
-        !repeated_shapes(unit, |op| op.region.is_some() && op.is_writer()).is_empty();
+    let is_other_store = |op: &Op| op.region.is_some() != is_tagged && op.is_writer();
+    let may_delete_store = !repeated_shapes(unit, is_other_store).is_empty();
     let is_at_risk = |op: &Op| {
         let may_mislead =
-            repeated.binary_search(&shape(op)).is_ok() || (may_delete_tagged && op.is_reader());
-        may_mislead && !unit.scan.can_load_untagged(op)
+            repeated.binary_search(&shape(op)).is_ok() || (may_delete_store && op.is_reader());
+        may_mislead && may_be_written(op)
     };
     let at_start = |node, arriving| arriving || unit.cfg.is_header(node);
-    track(unit, at_start, |op, follows_tagged| match access_of(unit, op) {
-        Some(access) if access.flags.region().is_some() => follows_tagged || access.is_store,
-        Some(access) if access.flags.is_pure() => follows_tagged,
-        Some(_) if follows_tagged && is_at_risk(op) => {
+    track(unit, at_start, |op, follows_store| match access_of(unit, op) {
+        _ if is_fence(unit, op) => false,
+        Some(access) if access.flags.region().is_some() != is_tagged => {
+            follows_store || access.is_store
+        }
+        Some(access) if access.flags.is_pure() => follows_store,
+        Some(_) if follows_store && is_at_risk(op) => {
             fences.push(op.inst);
             false
         }
-        Some(access) => follows_tagged && !access.is_store,
-        None => follows_tagged && !is_fence(unit, op),
+        Some(access) => follows_store && (!access.is_store || release::UNTAGGED_IS_A_REGION),
+        None => follows_store,
     });
 }
 
@@ -46,29 +69,6 @@ pub(super) fn find_volatile(unit: &Unit, fences: &mut Vec<Inst>) {
         op.is_volatile && access_of(unit, op).is_some() && !is_pinned(op) && !is_marked(op)
     });
     fences.extend(ops.filter(|op| repeated.binary_search(&shape(op)).is_ok()).map(|op| op.inst));
-}
-
-/// Cranelift takes the mark of a volatile access for a region. A fence on each side keeps it from
-/// merging the access with another, and from concluding that two are apart.
-pub(crate) fn fence_marked_accesses(func: &mut Function) {
-    if find_mark(&func.dfg).is_none() {
-        return;
-    }
-    let insts = func.layout.blocks().flat_map(|block| func.layout.block_insts(block));
-    let is_marked = |&inst: &Inst| {
-        Access::decode(&func.dfg, inst).is_some_and(|it| it.flags.is_volatile(&func.dfg))
-    };
-    for inst in insts.filter(is_marked).collect::<Vec<_>>() {
-        let is_fence = |func: &Function, it: Option<Inst>| {
-            it.is_some_and(|it| func.dfg.insts[it].opcode() == Opcode::SequencePoint)
-        };
-        if !is_fence(func, func.layout.prev_inst(inst)) {
-            before(func, inst).ins().sequence_point();
-        }
-        if !is_fence(func, func.layout.next_inst(inst)) {
-            after(func, inst).ins().sequence_point();
-        }
-    }
 }
 
 /// Any atomic store but the first may repeat an earlier one.

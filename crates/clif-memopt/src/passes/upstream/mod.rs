@@ -1,4 +1,5 @@
-//! Every workaround for a fault of Cranelift 0.135's. Check each when moving to a new release.
+//! Every workaround for a fault of Cranelift's. `model/release.rs` turns off those that a release has
+//! mended.
 //!
 //! Its alias analysis miscompiles some shapes, and removing a store or a call can turn harmless
 //! code into one of them. So each is defused, whoever made it, by an instruction that emits no
@@ -9,11 +10,12 @@
 //! | A store, a path that may never end, the same store again | Deletes the first, though the path reads it or it would have trapped | A `trapz` of a constant, which counts as a reader and is then folded away |
 //! | A store in a loop, or one that can trap, and the same store again | Deletes the first, though a call or trap in the loop sees it, or a load needs it to trap first | The same |
 //! | A store with a region, then an access without | Ignores the store | A `sequence_point`, which ends what it remembers |
+//! | A store without a region that stands for a copy, then an access with one | The same, where no region counts as a region | The same |
 //! | A trapping store of what was just loaded there | Deletes it, though the page may be read-only | A `sequence_point` |
 //! | A poll, a volatile access or an atomic store after another access to its address | Merges the two | A `sequence_point` |
 //!
 //! `narrow_atomics.rs` works around a fault of the aarch64 back end, and `unlowerable.rs` around
-//! the shapes at which compilation stops.
+//! the shapes at which compilation stops. `readonly.rs` and `volatile.rs` adjust flags.
 //!
 //! # Soundness
 //!
@@ -23,24 +25,33 @@ mod merged_accesses;
 mod narrow_atomics;
 mod overwritten_stores;
 mod polls;
+mod readonly;
 mod unlowerable;
 mod view;
+mod volatile;
 mod write_backs;
 
+use crate::analysis::scan::Census;
+use crate::model::release::{self, fault};
 use crate::rewrite::values::before;
+use crate::rule::Rule;
 use crate::unit::Unit;
 use alloc::vec::Vec;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::types::I8;
 use cranelift_codegen::ir::{Constant, Function, InstBuilder, Opcode, TrapCode};
-use merged_accesses::{find_atomic_stores, find_untagged_after_tagged, find_volatile};
+use merged_accesses::{
+    find_atomic_stores, find_tagged_after_untagged, find_untagged_after_tagged, find_volatile,
+};
 use overwritten_stores::{find_endless_paths, find_repeated_stores};
 use polls::find_polls;
+use view::has_regions;
 use write_backs::find_write_backs;
 
-pub(crate) use merged_accesses::fence_marked_accesses;
 pub(crate) use narrow_atomics::clean_atomic_operands;
+pub(crate) use readonly::withdraw_readonly;
 pub(crate) use unlowerable::{computes_on_rare_types, hide_wide_shapes};
+pub(crate) use volatile::protect_marked_accesses;
 
 /// The constant pool numbers a new entry by its length, and panics if that number is taken, as it
 /// may be when text leaves gaps.
@@ -58,22 +69,34 @@ pub(crate) fn fill_constant_gaps(func: &mut Function) {
 }
 
 /// Whether a function with this scan may hold one of the shapes.
-pub(crate) fn is_at_risk(unit: &Unit) -> bool {
+fn is_at_risk(unit: &Unit) -> bool {
     let census = &unit.scan.census;
     unit.target.egraph
         && ((unit.cfg.has_cycles && census.loads + census.stores + census.transfers > 1)
             || census.has_volatile
-            || census.barriers > 1
+            || (fault::MERGES_ATOMIC_STORES && census.barriers > 1)
+            || (release::UNTAGGED_IS_A_REGION && has_regions(unit.func))
             || (census.has_tagged_store && (census.has_untagged_access || census.transfers > 0))
             || census.trapping_stores > 0)
 }
 
-pub(crate) fn protect(unit: &mut Unit) {
+/// `input` is the census of the function as it was given.
+pub(crate) fn protect(unit: &mut Unit, input: &Census) {
+    if !is_at_risk(unit) {
+        return;
+    }
     unit.need_scan();
     let census = unit.scan.census;
     let mut fences = Vec::new();
     if census.has_tagged_store && census.has_untagged_access {
         find_untagged_after_tagged(unit, &mut fences);
+    }
+    // The frontend's own accesses keep the two kinds apart, unless a call came between.
+    let has_lost_call = input.transfers + input.allocations > 0
+        || census.calls < input.calls
+        || [Rule::InlineCall, Rule::InlineFastPath].iter().any(|&it| unit.gate.stats.count(it) > 0);
+    if release::UNTAGGED_IS_A_REGION && has_lost_call && has_regions(unit.func) {
+        find_tagged_after_untagged(unit, &mut fences);
     }
     if census.trapping_stores > 0 && census.loads > 0 {
         find_write_backs(unit, &mut fences);
@@ -84,7 +107,7 @@ pub(crate) fn protect(unit: &mut Unit) {
     if census.loads > 0 && unit.cfg.has_cycles {
         find_polls(unit, &mut fences);
     }
-    if census.barriers > 1 {
+    if fault::MERGES_ATOMIC_STORES && census.barriers > 1 {
         find_atomic_stores(unit, &mut fences);
     }
     fences.sort_unstable();
@@ -98,8 +121,7 @@ pub(crate) fn protect(unit: &mut Unit) {
     }
     let mut readers = Vec::new();
     if census.stores > 1 && unit.cfg.has_cycles {
-        let blocks = find_endless_paths(unit).into_iter().map(|it| unit.cfg.block(it));
-        readers.extend(blocks.filter_map(|it| unit.func.layout.first_inst(it)));
+        find_endless_paths(unit, &mut readers);
     }
     if census.stores > 1 && (unit.cfg.has_cycles || census.trapping_stores > 1) {
         find_repeated_stores(unit, &mut readers);

@@ -11,6 +11,7 @@
 use crate::analysis::scan::Kind;
 use crate::model::access::Extension;
 use crate::model::constant::literal;
+use crate::model::release::fault;
 use crate::rewrite::values::extend_operand;
 use crate::unit::Unit;
 use cranelift_codegen::ir::types::{I8, I16, I32};
@@ -32,10 +33,12 @@ pub(crate) fn clean_atomic_operands(unit: &mut Unit) {
 /// The second operand of `inst`, if more bits are compared than it has.
 fn compared(dfg: &DataFlowGraph, inst: Inst) -> Option<Value> {
     let (operand, types) = match dfg.insts[inst] {
-        InstructionData::AtomicRmw { op: AtomicRmwOp::Umin | AtomicRmwOp::Umax, args, .. } => {
+        InstructionData::AtomicRmw { op: AtomicRmwOp::Umin | AtomicRmwOp::Umax, args, .. }
+            if fault::WIDE_ATOMIC_MIN_MAX =>
+        {
             (args[1], &[I8, I16][..])
         }
-        InstructionData::AtomicCas { args, .. } => (args[1], &[I32][..]),
+        InstructionData::AtomicCas { args, .. } if fault::WIDE_ATOMIC_CAS => (args[1], &[I32][..]),
         _ => return None,
     };
     types.contains(&dfg.value_type(operand)).then_some(operand)

@@ -1,17 +1,18 @@
 //! Finds where Cranelift must be shown a reader, so that it keeps a store that is not dead.
 
-use super::view::{access_of, is_fence, repeated_shapes, shape, track};
+use super::view::{access_of, has_regions, is_fence, repeated_shapes, shape, track};
 use crate::Set;
 use crate::analysis::cfg::Node;
 use crate::analysis::scan::{Kind, Op};
 use crate::model::access::Access;
+use crate::model::release::{self, fault};
 use crate::unit::Unit;
 use alloc::vec;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::Inst;
 
 /// Finds the instructions after the stores that Cranelift may wrongly take to be overwritten. It
-/// pairs a store only with the next of its region, and any later load shields an untagged one.
+/// pairs a store only with the next of its region.
 pub(super) fn find_repeated_stores(unit: &Unit, readers: &mut Vec<Inst>) {
     let is_store = |op: &Op| op.is_writer() && op.value.is_some() && op.kind != Kind::Fill;
     let mut later = Set::default();
@@ -28,8 +29,13 @@ fn seems_unobserved(unit: &Unit, at: usize) -> bool {
     let rest = unit.scan.ops[at + 1..unit.scan.ops_in(store.node()).end].iter();
     let mut rest = rest.filter(|it| !matches!(it.kind, Kind::Gone | Kind::Reset));
     if store.region.is_none() {
-        return !unit.cfg.cycle_span(store.node()).is_empty()
-            && rest.all(|it| it.is_writer() && it.region.is_some());
+        let overlooks =
+            |op: &Op| op.region.is_some() && (op.is_writer() || release::UNTAGGED_IS_A_REGION);
+        let is_lost = !unit.cfg.cycle_span(store.node()).is_empty() && rest.clone().all(overlooks);
+        // Unless it is in a region of its own, any later load counts as its reader.
+        if is_lost || !(release::UNTAGGED_IS_A_REGION && has_regions(unit.func)) {
+            return is_lost;
+        }
     }
     let observes = |op: &Op| match access_of(unit, op) {
         Some(access) => !access.is_store && (op.region == store.region || can_trap(&access)),
@@ -42,8 +48,8 @@ fn can_trap(access: &Access) -> bool {
     access.flags.trap_code().is_some()
 }
 
-/// The blocks at whose start Cranelift must be made to see a reader.
-pub(super) fn find_endless_paths(unit: &Unit) -> Vec<Node> {
+/// Finds the first instructions of the paths that may never end.
+pub(super) fn find_endless_paths(unit: &Unit, readers: &mut Vec<Inst>) {
     let cfg = &*unit.cfg;
     let mut can_exit = vec![false; cfg.len()];
     let mut pending: Vec<Node> = cfg.nodes().filter(|&it| cfg.successors(it).len() == 0).collect();
@@ -57,8 +63,9 @@ pub(super) fn find_endless_paths(unit: &Unit) -> Vec<Node> {
     let starts_with_trap = |node| {
         unit.scan.ops[unit.scan.ops_in(node)].first().is_some_and(|it| it.kind == Kind::Trap)
     };
-    if unit.scan.census.trapping_stores < 2 && !can_exit.contains(&false) {
-        return Vec::new();
+    let may_lose_trap = fault::DELETES_STORE_BEFORE_LOOP && unit.scan.census.trapping_stores > 1;
+    if !may_lose_trap && !can_exit.contains(&false) {
+        return;
     }
     let repeated = repeated_shapes(unit, Op::is_writer);
     let is_entered = |node: Node| {
@@ -69,7 +76,14 @@ pub(super) fn find_endless_paths(unit: &Unit) -> Vec<Node> {
         .nodes()
         .filter(|&it| !can_exit[it] && is_entered(it) && !starts_with_trap(it))
         .collect();
-    if unit.scan.census.trapping_stores > 1 {
+    if fault::LOSES_UNTAGGED_STORE_AT_JOIN && !repeated.is_empty() {
+        // A reader in the joined block would come too late.
+        let is_endless_join = |it: Node| !can_exit[it] && cfg.predecessors(it).len() > 1;
+        let forks =
+            cfg.nodes().filter(|&it| can_exit[it] && cfg.successors(it).any(is_endless_join));
+        readers.extend(forks.map(|it| cfg.terminator(it)));
+    }
+    if may_lose_trap {
         // A loop that may trap or call has a reader already.
         let at_start = |node, follows_store: bool| {
             let ops = &unit.scan.ops[unit.scan.ops_in(node)];
@@ -84,5 +98,5 @@ pub(super) fn find_endless_paths(unit: &Unit) -> Vec<Node> {
             false => follows_store && !is_fence(unit, op),
         });
     }
-    nodes
+    readers.extend(nodes.into_iter().filter_map(|it| unit.func.layout.first_inst(cfg.block(it))));
 }

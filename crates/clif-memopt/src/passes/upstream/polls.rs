@@ -1,9 +1,10 @@
 //! Finds the polls that Cranelift would take out of their loops.
 
-use super::view::{is_fence, shape};
+use super::view::{has_regions, is_fence, shape};
 use crate::Map;
 use crate::analysis::cfg::Node;
 use crate::analysis::scan::{Kind, Op, Scan};
+use crate::model::release;
 use crate::unit::Unit;
 use alloc::vec;
 use alloc::vec::Vec;
@@ -11,8 +12,9 @@ use cranelift_codegen::ir::Inst;
 
 /// Whether Cranelift forgets all memory at this op.
 fn forgets(unit: &Unit, op: &Op) -> bool {
+    let spares_regions = release::UNTAGGED_IS_A_REGION && has_regions(unit.func);
     match op.kind {
-        Kind::Store => op.region.is_none(),
+        Kind::Store => op.region.is_none() && !spares_regions,
         Kind::Load => false,
         _ => is_fence(unit, op),
     }

@@ -10,6 +10,7 @@
 
 use crate::model::access::Extension;
 use crate::model::effect::Effect;
+use crate::model::release::fault;
 use crate::model::value::{is_small_int, operands};
 use crate::rewrite::values::{before, opaque};
 use alloc::vec::Vec;
@@ -40,7 +41,9 @@ pub(crate) fn hide_wide_shapes(func: &mut Function) {
     for inst in instructions(func).collect::<Vec<_>>() {
         match func.dfg.insts[inst] {
             InstructionData::Ternary { opcode: Select, args: [test, yes, _] }
-                if func.dfg.value_type(yes) == I128 && is_small_int(func.dfg.value_type(test)) =>
+                if fault::CANNOT_LOWER_WIDE_MIN_MAX
+                    && func.dfg.value_type(yes) == I128
+                    && is_small_int(func.dfg.value_type(test)) =>
             {
                 let hidden = opaque(&mut before(func, inst), test, Extension::Zero);
                 func.dfg.inst_args_mut(inst)[0] = hidden;
@@ -48,7 +51,7 @@ pub(crate) fn hide_wide_shapes(func: &mut Function) {
             InstructionData::Binary {
                 opcode: Ishl | Ushr | Sshr | Rotl | Rotr,
                 args: [_, count],
-            } if func.dfg.value_type(count) == I128 => {
+            } if fault::PANICS_ON_WIDE_SHIFT_COUNT && func.dfg.value_type(count) == I128 => {
                 let (low, _) = before(func, inst).ins().isplit(count);
                 func.dfg.inst_args_mut(inst)[1] = low;
             }

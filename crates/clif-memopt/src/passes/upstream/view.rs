@@ -3,20 +3,42 @@
 use crate::analysis::cfg::Node;
 use crate::analysis::scan::{Kind, Op};
 use crate::model::access::Access;
+use crate::model::release;
 use crate::unit::Unit;
 use alloc::vec;
 use alloc::vec::Vec;
-use cranelift_codegen::ir::Opcode;
+use cranelift_codegen::ir::{Function, Inst, Opcode};
 
 pub(super) fn access_of(unit: &Unit, op: &Op) -> Option<Access> {
     (op.kind != Kind::Gone).then(|| Access::decode(&unit.func.dfg, op.inst))?
+}
+
+pub(super) fn has_regions(func: &Function) -> bool {
+    func.dfg.alias_regions.iter().next().is_some()
+}
+
+/// The loads and stores that `is_wanted` picks, without the need for a scan.
+pub(super) fn accesses(
+    func: &Function,
+    is_wanted: impl Fn(&Access) -> bool,
+) -> Vec<(Inst, Access)> {
+    let insts = func.layout.blocks().flat_map(|block| func.layout.block_insts(block));
+    insts.filter_map(|it| Some((it, Access::decode(&func.dfg, it).filter(&is_wanted)?))).collect()
 }
 
 /// Whether Cranelift forgets all that it knows about memory at this op.
 pub(super) fn is_fence(unit: &Unit, op: &Op) -> bool {
     let opcode = unit.func.dfg.insts[op.inst].opcode();
     op.kind != Kind::Gone
-        && (opcode.is_call() || matches!(opcode, Opcode::SequencePoint | Opcode::Fence))
+        && (opcode.is_call()
+            || matches!(opcode, Opcode::SequencePoint | Opcode::Fence)
+            || has_volatile_flag(unit, op))
+}
+
+pub(super) fn has_volatile_flag(unit: &Unit, op: &Op) -> bool {
+    release::HAS_VOLATILE_FLAG
+        && op.is_volatile
+        && access_of(unit, op).is_some_and(|it| it.flags.has_volatile_flag())
 }
 
 /// Runs `visit` over the ops with a flag that it may set or clear. A block starts with the flag

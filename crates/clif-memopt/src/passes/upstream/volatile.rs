@@ -1,0 +1,42 @@
+//! Makes Cranelift honour the mark of a volatile access, which it takes for a region.
+//!
+//! # Soundness
+//!
+//! A fence has no effect when it runs. A trap code changes nothing for a load that cannot fault.
+
+use super::view::accesses;
+use crate::model::release;
+use crate::model::volatile::find_mark;
+use crate::rewrite::values::{after, before};
+use cranelift_codegen::ir::{Function, Inst, InstBuilder, Opcode};
+use cranelift_codegen::isa::TargetIsa;
+use cranelift_codegen::settings::OptLevel;
+
+pub(crate) fn protect_marked_accesses(func: &mut Function, isa: &dyn TargetIsa) {
+    let Some(mark) = find_mark(&func.dfg) else { return };
+    for (inst, access) in accesses(func, |it| it.flags.region() == Some(mark)) {
+        if release::HAS_VOLATILE_FLAG {
+            access.flags.with_region(None).with_volatile_flag().set_on(&mut func.dfg, inst);
+            continue;
+        }
+        if release::DROPS_UNUSED_LOADS && !access.is_store {
+            access.flags.trapping().set_on(&mut func.dfg, inst);
+        }
+        if isa.flags().opt_level() != OptLevel::None {
+            fence_off(func, inst);
+        }
+    }
+}
+
+/// Keeps Cranelift from merging an access with another, and from concluding that two are apart.
+fn fence_off(func: &mut Function, inst: Inst) {
+    let is_fence = |func: &Function, it: Option<Inst>| {
+        it.is_some_and(|it| func.dfg.insts[it].opcode() == Opcode::SequencePoint)
+    };
+    if !is_fence(func, func.layout.prev_inst(inst)) {
+        before(func, inst).ins().sequence_point();
+    }
+    if !is_fence(func, func.layout.next_inst(inst)) {
+        after(func, inst).ins().sequence_point();
+    }
+}
