@@ -2,6 +2,7 @@
 //! builds in seconds.
 
 mod fuzz;
+mod releases;
 
 use anyhow::{Context, Result};
 use clap::{Parser, ValueEnum};
@@ -23,6 +24,8 @@ enum Task {
     Fuzz(fuzz::Options),
     /// Builds rustc's Cranelift back end with the library, and prints a path for `RUSTC=`
     Rustc,
+    /// Lints, tests and packages the library for each release of Cranelift
+    Releases(releases::Options),
     /// Draws the speed-ups in the suites' JSON reports as an SVG chart
     #[command(disable_help_flag = true)]
     Chart {
@@ -66,6 +69,7 @@ fn main() -> Result<ExitCode> {
         Task::Bench { suite, options } => cargo_run(suite.selection(), &options),
         Task::Fuzz(options) => fuzz::run(options),
         Task::Rustc => cargo_run(&["--package", "bench-frontends", "--bin", "build-rustc"], &[]),
+        Task::Releases(options) => releases::run(options),
         Task::Chart { options } => cargo_run(&["--package", "bench-harness"], &options),
     }
 }
