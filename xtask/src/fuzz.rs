@@ -34,6 +34,12 @@ enum Seeded {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         options: Vec<OsString>,
     },
+    /// Checks mutants of the CLIF files in a folder; `--help` lists its options
+    #[command(disable_help_flag = true)]
+    Mutations {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        options: Vec<OsString>,
+    },
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -49,15 +55,15 @@ enum Target {
 }
 
 pub(crate) fn run(options: Options) -> Result<ExitCode> {
-    if let Some(Seeded::Csmith { options }) = &options.seeded {
-        let selection = ["--package=bench-native", "--features=llvm", "--bin=fuzz-csmith"];
-        return crate::cargo_run(&selection, options);
-    }
-    if let Some(Seeded::Programs { options }) = options.seeded {
-        return crate::cargo_run(
-            &["--package", "clif-memopt-check", "--example", "programs"],
-            &options,
-        );
+    if let Some(seeded) = options.seeded {
+        let example = |name| vec!["--package=clif-memopt-check", "--example", name];
+        let csmith = vec!["--package=bench-native", "--features=llvm", "--bin=fuzz-csmith"];
+        let (selection, options) = match seeded {
+            Seeded::Programs { options } => (example("programs"), options),
+            Seeded::Csmith { options } => (csmith, options),
+            Seeded::Mutations { options } => (example("mutations"), options),
+        };
+        return crate::cargo_run(&selection, &options);
     }
     let version = cargo_fuzz().arg("--version").output().context("cannot start cargo")?;
     ensure!(version.status.success(), "cargo-fuzz is missing; run `cargo install cargo-fuzz`");

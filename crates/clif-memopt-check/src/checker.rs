@@ -3,13 +3,14 @@
 use crate::counterexample::{Case, Counterexample};
 use crate::input::Input;
 use crate::machine::Terms;
+use crate::output::{Fault, Output};
 use crate::target::with_setting;
-use crate::trial::{Fault, Outcome, Output, Trial};
+use crate::trial::{Outcome, Trial};
 use crate::world::mix;
 use clif_memopt::facts::Memory;
 use clif_memopt::{BatchError, Config, Definition, Facts, Optimizer};
 use cranelift_codegen::ir::Function;
-use cranelift_codegen::isa::OwnedTargetIsa;
+use cranelift_codegen::isa::{CallConv, OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::settings::OptLevel;
 
 /// How many inputs may be undefined for each one that is wanted.
@@ -26,6 +27,7 @@ pub struct Checker {
     pub(crate) patience: u64,
     /// Whether the output must also get through Cranelift's back end.
     pub(crate) lowers: bool,
+    pub(crate) has_module_wide_srclocs: bool,
     inputs: usize,
     seed: u64,
 }
@@ -41,19 +43,35 @@ pub enum Verdict {
     Failed(Box<Counterexample>),
 }
 
+/// Whether Cranelift leaves loads and stores as they are written.
+fn makes_every_access(isa: &dyn TargetIsa) -> bool {
+    isa.flags().opt_level() == OptLevel::None || !isa.flags().enable_alias_analysis()
+}
+
 impl Checker {
     /// A checker for the optimizer with this configuration.
     pub fn new(isa: OwnedTargetIsa, config: Config) -> Self {
-        let is_fast = isa.flags().opt_level() != OptLevel::None;
-        let isa = if is_fast { isa } else { with_setting(&*isa, "opt_level", "speed") };
-        let (facts, terms) = Default::default();
-        Self { isa, config, facts, terms, patience: 2000, lowers: false, inputs: 64, seed: 0 }
+        let heeds_extensions =
+            isa.name() == "x64" || isa.default_call_conv() == CallConv::AppleAarch64;
+        let keeps_visible_accesses = makes_every_access(&*isa);
+        Self {
+            isa,
+            config,
+            facts: Facts::default(),
+            terms: Terms { heeds_extensions, keeps_visible_accesses, ..Terms::default() },
+            patience: 2000,
+            lowers: true,
+            has_module_wide_srclocs: false,
+            inputs: 64,
+            seed: 0,
+        }
     }
 
     /// Gives facts to the optimizer, and to the callees that must obey them.
     #[must_use]
     pub fn facts(mut self, facts: Facts) -> Self {
         self.terms.stays_mapped = facts.clone().memory_stays_mapped() == facts;
+        self.terms.is_never_polled = facts.clone().memory_is_never_polled() == facts;
         Self { config: self.config.facts(facts.clone()), facts, ..self }
     }
 
@@ -69,6 +87,24 @@ impl Checker {
     pub fn module_wide_regions(mut self, on: bool) -> Self {
         self.terms.module_wide_regions = on;
         Self { config: self.config.module_wide_regions(on), ..self }
+    }
+
+    /// Sets [`Config::optimize_visible_memory`]. Without it, accesses to visible memory must stay as
+    /// written wherever Cranelift's settings keep them so.
+    #[must_use]
+    pub fn optimize_visible_memory(mut self, on: bool) -> Self {
+        self.terms.keeps_visible_accesses = makes_every_access(&*self.isa) && !on;
+        Self { config: self.config.optimize_visible_memory(on), ..self }
+    }
+
+    /// Sets [`Config::module_wide_source_locations`]. Without it, a function must have only its own.
+    #[must_use]
+    pub fn module_wide_source_locations(self, on: bool) -> Self {
+        Self {
+            config: self.config.module_wide_source_locations(on),
+            has_module_wide_srclocs: on,
+            ..self
+        }
     }
 
     /// Sets how many defined inputs to try on each function. The default is 64.

@@ -3,8 +3,9 @@
 use crate::checker::Checker;
 use crate::input::Input;
 use crate::machine::symbol_of;
+use crate::output::Fault;
 use crate::shrink::shrink;
-use crate::trial::{Fault, Outcome, Trial};
+use crate::trial::{Outcome, Trial};
 use clif_memopt::{Config, RemarkKind, Rule, Stats, Symbol};
 use cranelift_codegen::ir::entities::AnyEntity;
 use cranelift_codegen::ir::{Function, InstructionData};
@@ -66,6 +67,9 @@ impl Case {
 
     /// Shrinks the case, and finds the rewrite that is to blame.
     pub(crate) fn explain(self, checker: &Checker, fault: Fault) -> Counterexample {
+        if std::env::var_os("QUICK").is_some() {
+            return self.present(checker, fault, &[]);
+        } //TEMP
         let fails = |case: &Self, config: &Config| {
             let is_alike = |it: &Fault| it.stage == fault.stage;
             case.reproduce(checker, config).filter(is_alike)

@@ -1,7 +1,7 @@
 //! Inputs for a function of which nothing is known.
 
 use crate::machine::ones;
-use crate::world::{HEAP, PAGE, READ_ONLY, TRANSIENT, World};
+use crate::world::{COUNTED, HEAP, PAGE, READ_ONLY, TRANSIENT, World};
 use cranelift_codegen::ir::{Function, InstructionData, Type, types};
 use fastrand::Rng;
 
@@ -42,6 +42,7 @@ impl Input {
         let (spacing, unaligned) = ([0, 4, 8, 16, 0x200, 0x200][rng.usize(..6)], rng.u8(..6) == 0);
         let params = func.signature.params.iter().map(|param| match param.value_type {
             types::I64 if perils && rng.bool() => perilous_pointer(&mut rng).into(),
+            types::I64 if rng.u8(..32) == 0 => COUNTED.into(),
             types::I64 if rng.u8(..4) < pointers => {
                 let misalignment = if unaligned { rng.u64(..8) } else { 0 };
                 (HEAP.start + PAGE + spacing * rng.u64(..8) + misalignment).into()

@@ -31,6 +31,8 @@ mod generate;
 mod input;
 mod machine;
 mod native;
+mod output;
+mod release;
 mod shrink;
 mod summary;
 mod target;

@@ -11,7 +11,7 @@ use cranelift_codegen::isa::TargetIsa;
 const EFFORT: usize = 2_000_000;
 
 #[derive(Clone, Copy)]
-enum Edit {
+pub(crate) enum Edit {
     /// Removes instructions, and makes their results zero.
     Delete,
     /// Replaces a result by the argument with this index.
@@ -108,7 +108,7 @@ fn halvings(length: usize) -> impl Iterator<Item = usize> {
 }
 
 impl Edit {
-    fn fits(self, func: &Function, inst: Inst) -> bool {
+    pub(crate) fn fits(self, func: &Function, inst: Inst) -> bool {
         let (dfg, data) = (&func.dfg, &func.dfg.insts[inst]);
         let (opcode, results) = (data.opcode(), dfg.inst_results(inst));
         func.layout.inst_block(inst).is_some()
@@ -132,7 +132,7 @@ impl Edit {
             }
     }
 
-    fn apply(self, func: &mut Function, inst: Inst) {
+    pub(crate) fn apply(self, func: &mut Function, inst: Inst) {
         let results = func.dfg.inst_results(inst).to_vec();
         func.dfg.clear_results(inst);
         let mut cursor = FuncCursor::new(func).at_inst(inst);

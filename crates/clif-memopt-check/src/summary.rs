@@ -40,10 +40,19 @@ impl Summary {
 
     /// Checks the programs with these seeds in parallel, and stops early after `max_failures`.
     pub fn of_seeds(seeds: Range<u64>, max_failures: usize) -> Self {
+        Self::of_each(seeds, max_failures, Program::from_seed)
+    }
+
+    /// The same for the programs that `make` gives for these seeds.
+    pub fn of_each(
+        seeds: Range<u64>,
+        max_failures: usize,
+        make: impl Fn(u64) -> Program + Sync,
+    ) -> Self {
         let failures = AtomicUsize::new(0);
         let seeds =
             seeds.into_par_iter().filter(|_| failures.load(Ordering::Relaxed) < max_failures);
-        let each = seeds.map(|seed| Self::of(&Program::from_seed(seed)));
+        let each = seeds.map(|seed| Self::of(&make(seed)));
         let each = each.inspect(|it| _ = failures.fetch_add(it.failures.len(), Ordering::Relaxed));
         each.reduce(Self::default, Self::add)
     }

@@ -9,6 +9,10 @@ pub(crate) const HEAP: Range<u64> = 0x1000_0000..0x1000_4000;
 pub(crate) const TRANSIENT: Range<u64> = 0x1000_5000..0x1000_6000;
 /// A page that cannot be written, right after one that can.
 pub(crate) const READ_ONLY: Range<u64> = 0x1000_6000..0x1000_7000;
+/// Where a failed allocation leaves its reason.
+pub(crate) const ERRNO: u64 = HEAP.start + 0xd00;
+/// An object whose first byte follows its reference count, and changes in no other way.
+pub(crate) const COUNTED: u64 = READ_ONLY.start + 0xc00;
 /// Addresses of functions.
 pub(crate) const CODE: u64 = 0x2000_0000_0000;
 /// The data behind `symbol_value`.

@@ -7,6 +7,7 @@
 use clif_memopt::facts::{Access, Extent, FunctionFacts, Memory};
 use clif_memopt::{Config, Facts};
 use clif_memopt_check::{Checker, Target, Verdict};
+use cranelift_codegen::{isa, settings};
 use std::fs;
 
 fn version(case: &str, own: char, other: char) -> Vec<cranelift_codegen::ir::Function> {
@@ -30,10 +31,12 @@ fn checker(case: &str) -> Checker {
         .function("blind", FunctionFacts::default().reads(Memory::Nothing));
     let visible =
         if case.contains("nothing is visible") { Memory::Nothing } else { Memory::Anything };
-    Checker::new(Target::X64.isa(), Config::default())
-        .facts(facts)
-        .visible_after_trap(visible)
-        .inputs(500)
+    let mut isa = Target::X64.isa();
+    if case.contains("opt_level=none") {
+        let flags = settings::Flags::new(settings::builder());
+        isa = isa::Builder::from_target_isa(&*isa).finish(flags).unwrap();
+    }
+    Checker::new(isa, Config::default()).facts(facts).visible_after_trap(visible).inputs(500)
 }
 
 #[test]
@@ -60,6 +63,14 @@ fn each_case_gets_its_verdict() {
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
     assert!(cases > 0);
+}
+
+#[test]
+fn an_output_of_any_size_is_not_accepted() {
+    let sums: String = (1..400).map(|number| format!("+v{number} = iadd v0, v0\n")).collect();
+    let case = format!("function %f(i32) {{\nblock0(v0: i32):\n{sums} return\n}}");
+    let verdicts = checker("").compare(&version(&case, '-', '+'), &version(&case, '+', '-'));
+    assert!(matches!(&verdicts[0], Verdict::Failed(it) if it.difference.contains("grows")));
 }
 
 #[test]

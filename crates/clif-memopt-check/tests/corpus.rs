@@ -1,4 +1,4 @@
-//! The checker on CLIF that others wrote: Cranelift's file tests, where a copy lies in `../shared`.
+//! The checker on CLIF that others wrote: Cranelift's file tests, a copy of which must lie in `../shared`.
 
 use clif_memopt::{Config, Facts};
 use clif_memopt_check::{Checker, Target, Verdict};
@@ -10,11 +10,9 @@ use std::path::Path;
 fn cranelift_file_tests_keep_their_behaviour() {
     let shared = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared");
     let folders = ["inputs", "cranelift-filetests/alias", "cranelift-filetests/runtests"];
-    let Ok(folders) =
-        folders.iter().map(|it| fs::read_dir(shared.join(it))).collect::<Result<Vec<_>, _>>()
-    else {
-        return eprintln!("skipped: {} is absent", shared.display());
-    };
+    let folders = folders.map(|it| shared.join(it)).map(|folder| {
+        fs::read_dir(&folder).unwrap_or_else(|error| panic!("{}: {error}", folder.display()))
+    });
     let config = Config::default().inlining(true).verify_passes(true);
     let checker =
         Checker::new(Target::X64Avx.isa(), config).facts(Facts::default().libc()).inputs(8);

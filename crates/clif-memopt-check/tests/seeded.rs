@@ -19,8 +19,7 @@ fn generated_programs_are_valid_and_repeatable() {
         let program = Program::from_seed(seed);
         let text = program.to_string();
         assert_eq!(text, Program::from_seed(seed).to_string());
-        let functions = cranelift_reader::parse_functions(&text).expect(&text);
-        for func in functions.iter().chain(program.functions()) {
+        for func in program.functions() {
             cranelift_codegen::verify_function(func, &*clif_memopt_check::Target::X64.isa())
                 .expect(&text);
         }

@@ -4,6 +4,7 @@ use super::areas::Area;
 use super::body::Body;
 use super::plan::NEVER_WRITTEN;
 use super::values::int_of;
+use crate::release;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::*;
 use cranelift_codegen::ir::{AtomicRmwOp, Endianness, InstBuilder, MemFlagsData, Value};
@@ -248,13 +249,20 @@ pub(super) fn atomic(body: &mut Body) {
 
 /// Loads with flags that let Cranelift move and merge them, or with only some of those.
 pub(super) fn readonly(body: &mut Body) {
-    let mut flags = MemFlagsData::new().with_notrap().with_readonly();
+    let mut flags = release::with_readonly(MemFlagsData::new().with_notrap());
     let field = match body.dice.below(8) {
         // In a callee this holds for one call only.
         0..5 if body.index + 1 < body.plan.defined.len() => body.areas[0].part(0, 8),
         0 => {
-            flags = MemFlagsData::new().with_readonly();
-            body.span(8, true)
+            flags = release::with_readonly(MemFlagsData::new());
+            if release::READONLY_FORBIDS_LATER_WRITES {
+                let local = body.new_slot(8);
+                body.initialize(local);
+                body.pass_to_some_callee(local);
+                local
+            } else {
+                body.span(8, true)
+            }
         }
         _ => {
             let address = body.int(I64, NEVER_WRITTEN as i64);
@@ -262,7 +270,7 @@ pub(super) fn readonly(body: &mut Body) {
         }
     };
     if flags.notrap() {
-        flags.set_can_move();
+        flags = release::with_can_move(flags);
     }
     if body.plan.big_endian && body.dice.percent(30) {
         flags.set_endianness(Endianness::Big);

@@ -2,6 +2,8 @@
 
 use super::body::Body;
 use super::plan::{BUFFER_SIZE, Regions, SINK};
+use crate::machine::MARK;
+use crate::release;
 use cranelift_codegen::ir::{
     AliasRegion, AliasRegionData, Endianness, InstBuilder, MemFlagsData, StackSlot, StackSlotData,
     StackSlotKey, StackSlotKind, TrapCode, Type, Value, types,
@@ -238,7 +240,7 @@ impl Body<'_, '_> {
             flags = flags.with_trap_code(Some(TrapCode::unwrap_user(self.dice.pick(&[1, 2]))));
         }
         if field.is_aligned(field.size) && self.dice.percent(40) {
-            flags.set_aligned();
+            flags = release::with_aligned(flags);
         }
         if self.dice.percent(self.style.odd_flags) {
             let is_big = self.plan.big_endian && self.dice.percent(50);
@@ -246,7 +248,18 @@ impl Body<'_, '_> {
         }
         let untagged =
             if is_store { self.style.untagged_stores } else { self.style.untagged_loads };
-        flags.with_alias_region(field.region.filter(|_| !self.dice.percent(untagged)))
+        flags = flags.with_alias_region(field.region.filter(|_| !self.dice.percent(untagged)));
+        if self.dice.percent(self.style.volatile) { self.volatile(flags) } else { flags }
+    }
+
+    /// Marks an access with Cranelift's own flag, or with the region that stands for it.
+    fn volatile(&mut self, flags: MemFlagsData) -> MemFlagsData {
+        if self.dice.percent(60) {
+            return release::with_volatile(flags)
+                .unwrap_or_else(|| clif_memopt::volatile(self.builder.func, flags));
+        }
+        let mark = AliasRegionData { user_id: 7, description: MARK.into() };
+        flags.with_alias_region(Some(self.builder.func.dfg.alias_regions.insert(mark)))
     }
 
     pub(super) fn load(&mut self, field: Area, ty: Type) -> Value {

@@ -5,6 +5,7 @@ use super::dice::Dice;
 use super::idioms::{self, Idiom};
 use super::interface::{Param, REACH};
 use super::plan::{BUFFER, BUFFER_SIZE, Plan, Regions, SAFE_HARBOUR};
+use crate::release;
 use clif_memopt::Symbol;
 use cranelift_codegen::ir::{
     FuncRef, Function, InstBuilder, SourceLoc, StackSlot, Type, UserFuncName, Value, types,
@@ -26,6 +27,8 @@ pub(super) struct Style {
     pub(super) untagged_loads: u32,
     /// The same, for the places within an idiom where another may come between.
     pub(super) interruptions: u32,
+    /// The same, for accesses that are marked as volatile.
+    pub(super) volatile: u32,
     pub(super) tags_regions: bool,
     pub(super) has_srclocs: bool,
 }
@@ -68,16 +71,11 @@ pub(super) fn generate(dice: &mut Dice, plan: &mut Plan, index: usize) -> Functi
     let mut func = Function::with_name_signature(name, interface.signature());
     let mut context = FunctionBuilderContext::new();
     let mut body = Body::new(FunctionBuilder::new(&mut func, &mut context), dice, plan, index);
-    body.declare_areas(&interface.params);
-    if index + 1 < body.plan.defined.len() && body.dice.percent(35) {
-        body.leaf();
+    if index == 0 && body.plan.subtraction().is_some() {
+        body.return_difference();
     } else {
-        body.declare_slots();
+        body.fill_in(&interface.params);
     }
-    while body.budget > 0 {
-        body.statement();
-    }
-    body.leave();
     body.builder.seal_all_blocks();
     body.builder.finalize(frontend);
     func
@@ -106,11 +104,13 @@ impl<'a, 'd> Body<'a, 'd> {
             (param(Param::Buffer, BUFFER), param(Param::Perilous, SAFE_HARBOUR));
         let checksum = builder.declare_var(types::I64);
         builder.def_var(checksum, word);
+        let mixes = if release::UNTAGGED_IS_A_REGION { 0 } else { 15 };
         let style = Style {
             notrap: dice.pick(&[0, 50, 100, 100]),
             odd_flags: dice.pick(&[0, 0, 0, 20]),
-            untagged_stores: dice.pick(&[0, 0, 0, 15]),
-            untagged_loads: if dice.percent(10) { 15 } else { 0 },
+            untagged_stores: dice.pick(&[0, 0, 0, mixes]),
+            untagged_loads: if dice.percent(10) { mixes } else { 0 },
+            volatile: if dice.percent(10) { 12 } else { 0 },
             interruptions: 30,
             tags_regions: plan.regions != Regions::Unused && dice.percent(85),
             has_srclocs: dice.percent(25),
@@ -147,6 +147,26 @@ impl<'a, 'd> Body<'a, 'd> {
         self.builder.ins()
     }
 
+    fn return_difference(&mut self) {
+        let entry = self.builder.current_block().expect("it is the entry");
+        let &[a, b] = self.builder.block_params(entry) else { unreachable!("it takes two words") };
+        let difference = self.ins().isub(a, b);
+        self.ins().return_(&[difference]);
+    }
+
+    fn fill_in(&mut self, params: &[Param]) {
+        self.declare_areas(params);
+        if self.index + 1 < self.plan.defined.len() && self.dice.percent(35) {
+            self.leaf();
+        } else {
+            self.declare_slots();
+        }
+        while self.budget > 0 {
+            self.statement();
+        }
+        self.leave();
+    }
+
     fn declare_areas(&mut self, params: &[Param]) {
         let entry = self.builder.current_block().expect("it is the entry");
         for (param, value) in params.iter().zip(self.builder.block_params(entry).to_vec()) {
@@ -180,7 +200,7 @@ impl<'a, 'd> Body<'a, 'd> {
     /// A body that does one thing, so that its summary has much to get wrong.
     fn leaf(&mut self) {
         (self.budget, self.style.interruptions) = (0, 0);
-        let endless = if self.plan.native { 1 } else { 0 };
+        let endless = if self.plan.native { 2 } else { 0 };
         self.dice.pick(&idioms::LEAVES[endless..])(self);
     }
 
@@ -252,8 +272,11 @@ impl<'a, 'd> Body<'a, 'd> {
             self.ins().return_(&[]);
         } else {
             let others = self.plan.defined[self.index].returns[1..].to_vec();
-            let results: Vec<_> =
-                [checksum].into_iter().chain(others.into_iter().map(|ty| self.value(ty))).collect();
+            let others = others.into_iter().map(|ty| match ty.bits() {
+                ..32 if self.dice.percent(60) => self.loaded_narrow(ty),
+                _ => self.value(ty),
+            });
+            let results: Vec<_> = [checksum].into_iter().chain(others).collect();
             self.ins().return_(&results);
         }
     }

@@ -53,7 +53,7 @@ impl Body<'_, '_> {
         }
     }
 
-    fn finish_call(&mut self, call: Inst) -> Vec<Value> {
+    pub(super) fn finish_call(&mut self, call: Inst) -> Vec<Value> {
         self.add_stack_map(call);
         self.builder.inst_results(call).to_vec()
     }
@@ -150,6 +150,7 @@ impl Body<'_, '_> {
             Param::Control => control,
             Param::Length(most) if self.dice.percent(25) => self.wide_selector(most),
             Param::Length(most) => self.int(I64, most.into()),
+            Param::Narrow(ty) => self.value(ty),
             _ => self.value(I64),
         }
     }
@@ -172,7 +173,7 @@ impl Body<'_, '_> {
         Err(self.load_pointer(holder))
     }
 
-    fn call(&mut self, callee: &Interface, given: Option<Area>) {
+    pub(super) fn call(&mut self, callee: &Interface, given: Option<Area>) {
         if self.dice.percent(5) {
             return call_with_handler(self, callee, given);
         }
@@ -199,6 +200,11 @@ impl Body<'_, '_> {
         }
         if !callee.returns_pointer && self.dice.percent(65) {
             results.iter().for_each(|&result| self.consume(result));
+            if let [_, second] = *results
+                && self.type_of(second) == self.plan.narrow
+            {
+                self.call_named("narrow", &[second], &[]);
+            }
         }
     }
 
@@ -224,7 +230,7 @@ impl Body<'_, '_> {
     }
 
     /// A callee and a new slot for its first parameter.
-    fn callee_and_temporary(
+    pub(super) fn callee_and_temporary(
         &mut self,
         test: impl Fn(&Interface) -> bool,
     ) -> Option<(Interface, Area)> {

@@ -27,7 +27,7 @@ impl Body<'_, '_> {
     }
 
     /// A branch whose arm ends in a terminator of its own.
-    fn exit_if(&mut self, condition: Value, inside: impl FnOnce(&mut Self, Block)) {
+    pub(super) fn exit_if(&mut self, condition: Value, inside: impl FnOnce(&mut Self, Block)) {
         let [arm, join] = self.blocks();
         self.ins().brif(condition, arm, &[], join, &[]);
         self.builder.switch_to_block(arm);
@@ -65,7 +65,7 @@ impl Body<'_, '_> {
     }
 
     /// Two arms, or more.
-    fn choice(&mut self, mut inside: impl FnMut(&mut Self, u32)) {
+    pub(super) fn choice(&mut self, mut inside: impl FnMut(&mut Self, u32)) {
         if self.dice.percent(70) {
             let condition = self.condition();
             self.if_else(condition, |body, is_first| inside(body, is_first.into()));
@@ -107,7 +107,7 @@ impl Body<'_, '_> {
         self.builder.switch_to_block(exit);
     }
 
-    fn mark_cold(&mut self) {
+    pub(super) fn mark_cold(&mut self) {
         let block = self.builder.current_block().expect("a block is being filled");
         self.builder.set_cold_block(block);
     }
@@ -408,7 +408,16 @@ pub(super) fn poll(body: &mut Body) {
         return body.exit_if(condition, |body, _| body.spin(|body| _ = body.load(page, I32)));
     }
     let (address, ty) = (body.int(I64, FLAG as i64), body.dice.pick(&[I8, I32]));
-    let flag = body.area_at(address, ty.bytes(), Owner::Buffer);
+    let mut flag = body.area_at(address, ty.bytes(), Owner::Buffer);
+    // What the other thread reads when it answers, or writes.
+    let (mut message, message_type) = body.field();
+    if body.dice.percent(35) {
+        let shared = body.new_slot(8 + message.size);
+        body.initialize(shared);
+        let pointer = body.pointer(shared);
+        body.call_named("keep", &[pointer], &[]);
+        (flag, message) = (shared.part(0, ty.bytes()), shared.part(8, message.size));
+    }
     match body.dice.below(6) {
         0 => body.assign(flag, ty),
         // This load races with the other thread, so its value must not outlive the poll.
@@ -418,6 +427,7 @@ pub(super) fn poll(body: &mut Body) {
         }
         _ => {}
     }
+    body.touch(message, message_type);
     body.interruption();
     let [head, exit] = body.blocks();
     body.fall_into(head);
@@ -427,4 +437,5 @@ pub(super) fn poll(body: &mut Body) {
     }
     body.ins().brif(is_set, head, &[], exit, &[]);
     body.builder.switch_to_block(exit);
+    body.touch(message, message_type);
 }

@@ -4,7 +4,7 @@ use super::areas::{Area, Base, Owner};
 use super::body::Body;
 use super::plan::CONSTANT_SIZE;
 use cranelift_codegen::ir::types::{I8, I32, I64};
-use cranelift_codegen::ir::{ExternalName, GlobalValueData, InstBuilder, Type, Value};
+use cranelift_codegen::ir::{InstBuilder, Type, Value};
 
 impl Body<'_, '_> {
     fn copy_size(&mut self) -> u32 {
@@ -16,7 +16,7 @@ impl Body<'_, '_> {
     }
 
     /// Calls a libcall, or its namesake in C. Unless it must be `exact`, the length may be less.
-    fn call_mem(&mut self, name: &str, to: Area, second: Value, exact: bool) {
+    pub(super) fn call_mem(&mut self, name: &str, to: Area, second: Value, exact: bool) {
         let pointer = self.pointer(to);
         let length = match self.dice.below(25) {
             0 if !exact => self.int(I64, 0),
@@ -269,16 +269,8 @@ fn end_of_life(body: &mut Body, area: Area, block: Value) {
 
 /// Reads data that the facts give.
 pub(super) fn constant_data(body: &mut Body) {
-    let name = ExternalName::testcase(body.dice.pick(&["table", "blank"]));
-    let offset = body.dice.pick(&[0, 0, 8]);
-    let data = GlobalValueData::Symbol {
-        name,
-        offset: i64::from(offset).into(),
-        colocated: false,
-        tls: false,
-    };
-    let symbol = body.builder.create_global_value(data);
-    let pointer = body.ins().symbol_value(I64, symbol);
+    let (name, offset) = (body.dice.pick(&["table", "blank"]), body.dice.pick(&[0, 0, 8]));
+    let pointer = body.symbol_address(name, offset, false);
     let (size, owner) = (CONSTANT_SIZE - offset, Owner::Unique(pointer));
     let area = Area {
         base: Base::Value(pointer),

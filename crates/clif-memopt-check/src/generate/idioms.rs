@@ -3,7 +3,7 @@
 use super::body::Body;
 use super::dice::Dice;
 use super::plan::Plan;
-use super::{accesses, calls, control, copies, pointers, runtimes};
+use super::{accesses, calls, control, copies, habits, hot_paths, pointers, runtimes};
 
 pub(super) type Idiom = fn(&mut Body);
 
@@ -11,8 +11,9 @@ pub(super) type Idiom = fn(&mut Body);
 pub(super) const SIMPLEST: [Idiom; 5] =
     [accesses::load, accesses::load, accesses::store, accesses::store, calls::plain];
 
-/// Those that make up a whole function. Only the first may never end.
-pub(super) const LEAVES: [Idiom; 8] = [
+/// Those that make up a whole function. Only the first two may never end.
+pub(super) const LEAVES: [Idiom; 12] = [
+    control::poll,
     control::endless_loop,
     control::conditional_trap,
     accesses::load,
@@ -21,6 +22,9 @@ pub(super) const LEAVES: [Idiom; 8] = [
     accesses::readonly,
     calls::plain,
     pointers::escape,
+    hot_paths::slow_path,
+    hot_paths::slow_path,
+    hot_paths::pure_loop,
 ];
 
 /// Each idiom with its weight.
@@ -78,16 +82,36 @@ const EVERYWHERE: &[(Idiom, usize)] = &[
     (pointers::linear_memory, 2),
     (pointers::escape, 1),
     (pointers::compare, 1),
+    (pointers::swapped, 1),
+    (habits::narrow_argument, 1),
+    (habits::movable_load_behind_test, 1),
+    (habits::wiped_key, 1),
+    (habits::scanned_root, 1),
+    (habits::relative_pointer, 1),
+    (habits::alignment_by_layout, 1),
+    (hot_paths::shown_on_failure, 2),
+    (hot_paths::slots_in_arms, 1),
+    (hot_paths::invariant_after_exit, 1),
+    (hot_paths::checked_index, 2),
+    (hot_paths::element_of_copy, 1),
+    (hot_paths::state_by_value, 1),
+    (hot_paths::shared_cleanup, 1),
+    (hot_paths::across_ifs, 1),
 ];
 
 /// Those that need more of the world than the native runtime has.
 const INTERPRETED: &[(Idiom, usize)] = &[
     (runtimes::string_function, 1),
     (runtimes::counting, 3),
+    (runtimes::inline_count, 1),
+    (runtimes::comparison, 2),
+    (hot_paths::globals, 1),
     (runtimes::debugged, 1),
     (control::endless_loop, 1),
     (control::overwrite_past_spin, 1),
-    (control::poll, 1),
+    (control::poll, 2),
+    (habits::long_jump, 1),
+    (habits::failed_allocation, 1),
     (copies::constant_data, 1),
 ];
 

@@ -28,6 +28,8 @@ pub(super) enum Param {
     /// Its bits steer branches. It never grows, so it bounds recursion.
     Control,
     Word,
+    /// An `i8` or an `i16`, without an extension.
+    Narrow(Type),
     /// A number of bytes, up to this many.
     Length(u32),
 }
@@ -57,6 +59,7 @@ impl Param {
                 AbiParam::special(types::I64, ArgumentPurpose::StructArgument(size))
             }
             Self::Control => AbiParam::new(types::I32),
+            Self::Narrow(ty) => AbiParam::new(ty),
             _ => AbiParam::new(types::I64),
         }
     }
@@ -126,8 +129,8 @@ impl Interface {
         );
         params.extend([Param::Control, Param::Word]);
         let mut returns = if is_result { Vec::new() } else { vec![types::I64] };
-        if !is_result && !tail && dice.percent(20) {
-            returns.push(dice.pick(&[types::I8, types::I32, types::F64]));
+        if !is_result && !tail && dice.percent(25) {
+            returns.push(dice.pick(&[types::I8, types::I16, types::I32, types::F64]));
         }
         match dice.below(40) {
             0 => facts = facts.do_not_optimize(),

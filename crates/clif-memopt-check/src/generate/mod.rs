@@ -10,8 +10,11 @@ mod calls;
 mod control;
 mod copies;
 mod dice;
+mod habits;
+mod hot_paths;
 mod idioms;
 mod interface;
+mod mutate;
 mod plan;
 mod pointers;
 mod runtimes;
@@ -29,8 +32,10 @@ use std::fmt;
 
 /// How many inputs each function gets.
 const INPUTS: u64 = 4;
+/// The same for a function that was not generated, on which fewer are defined.
+const GUESSES: u64 = 12;
 
-/// A generated module, with its facts, target and configuration.
+/// A generated or mutated module, with its facts, target and configuration.
 pub struct Program {
     description: String,
     functions: Vec<Function>,
@@ -56,11 +61,28 @@ impl Program {
         Self::new(format!("native seed {seed}"), Dice::new(bytes, mix(seed, 2)), Some(target))
     }
 
+    /// One function of `module` and some of its callees, with a few random edits. `module` must
+    /// pass Cranelift's verifier.
+    ///
+    /// # Panics
+    ///
+    /// If `module` is empty.
+    pub fn mutant(module: &[Function], seed: u64) -> Self {
+        let mut dice = Dice::new(&[], mix(seed, 3));
+        let plan = Plan::foreign(&mut dice);
+        let functions = mutate::mutant(module, &mut dice, &*plan.target.isa());
+        Self::configure(format!("mutant {seed}"), dice, plan, functions)
+    }
+
     fn new(name: String, mut dice: Dice, native: Option<Target>) -> Self {
         let mut plan = Plan::new(&mut dice, native);
         let functions =
             (0..plan.defined.len()).map(|index| body::generate(&mut dice, &mut plan, index));
         let functions = functions.collect();
+        Self::configure(name, dice, plan, functions)
+    }
+
+    fn configure(name: String, mut dice: Dice, plan: Plan, functions: Vec<Function>) -> Self {
         let (checker, settings) = plan.checker(&mut dice);
         let description = format!("{name}, {:?}, {}", plan.target, settings.join(", "));
         Self { description, functions, checker, plan, input_seed: dice.noise() }
@@ -89,7 +111,11 @@ impl Program {
     /// Inputs that keep the promises which function `entry` relies on.
     pub(crate) fn inputs(&self, entry: usize) -> impl Iterator<Item = Input> {
         let seed = mix(self.input_seed, entry as u64);
-        (0..INPUTS).map(move |i| self.plan.input(entry, mix(seed, i)))
+        let is_generated = entry < self.plan.defined.len();
+        (0..if is_generated { INPUTS } else { GUESSES }).map(move |i| match is_generated {
+            true => self.plan.input(entry, mix(seed, i)),
+            false => Input::guess(&self.functions[entry], mix(seed, i)),
+        })
     }
 }
 

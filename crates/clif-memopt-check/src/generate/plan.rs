@@ -4,11 +4,12 @@ use super::dice::Dice;
 use super::interface::{Interface, Param};
 use crate::checker::Checker;
 use crate::input::{Input, perilous_pointer};
+use crate::release;
 use crate::target::{Target, with_setting};
 use crate::world::{HEAP, PAGE, READ_ONLY, World};
 use clif_memopt::facts::{Access, Extent, FunctionFacts, Memory};
 use clif_memopt::{Config, Facts, Level, Pass, Symbol};
-use cranelift_codegen::ir::{UserExternalName, types};
+use cranelift_codegen::ir::{Type, UserExternalName, types};
 use fastrand::Rng;
 
 /// Where ordinary pointer parameters point.
@@ -22,6 +23,12 @@ pub(super) const FLAG: u64 = HEAP.start + 0xc00;
 /// Where a perilous pointer points when all is well.
 pub(super) const SAFE_HARBOUR: u64 = HEAP.start + 2 * PAGE;
 pub(super) const NEVER_WRITTEN: u64 = READ_ONLY.start + 0x800;
+/// A block that the caller allocated, alone in its page.
+pub(super) const FOREIGN_BLOCK: u64 = HEAP.start + PAGE;
+/// One program in this many goes through Cranelift's back end as well as its optimizer.
+const LOWERED_ONE_IN: u32 = 10;
+/// The name of a function that gives the difference of its two parameters.
+const SUBTRACTION: &str = "subtract";
 /// The size of each piece of constant data.
 pub(super) const CONSTANT_SIZE: u32 = 48;
 
@@ -42,6 +49,9 @@ pub(super) struct Plan {
     /// Some function has a stack map.
     pub(super) has_stack_maps: bool,
     pub(super) regions: Regions,
+    /// The type that the import `narrow` takes.
+    pub(super) narrow: Type,
+    has_foreign_block: bool,
     pub(super) defined: Vec<Interface>,
     pub(super) imports: Vec<Interface>,
 }
@@ -65,10 +75,17 @@ impl Plan {
                 if numbered { UserExternalName::new(0, index).into() } else { Symbol::Name(name) };
             Interface::defined(dice, symbol, tail, by_value, native)
         };
-        let defined = (0..count).map(define).collect();
+        let mut defined: Vec<_> = (0..count).map(define).collect();
+        if dice.percent(12) {
+            let facts = dice.percent(30).then(|| FunctionFacts::default().do_not_optimize());
+            let helper = Interface::new(SUBTRACTION, &[Param::Word; 2], &[types::I64]);
+            defined.insert(0, Interface { facts, ..helper });
+        }
+        let narrow = dice.pick(&[types::I8, types::I8, types::I16]);
         let mut imports = vec![
             Interface::new("unknown", &[Param::Word], &[types::I64]),
             Interface::new("keep", &[Param::pointer(8)], &[]),
+            Interface::new("narrow", &[Param::Narrow(narrow)], &[]),
         ];
         if !native && dice.percent(50) {
             let size = dice.pick(&[16, 32]);
@@ -93,11 +110,35 @@ impl Plan {
             target,
             native,
             has_stack_maps: false,
-            big_endian: !native && dice.percent(40),
+            big_endian: !native && dice.percent(30),
+            narrow,
+            has_foreign_block: !native,
             regions,
             defined,
             imports,
         }
+    }
+
+    /// The plan for functions that were not generated.
+    pub(super) fn foreign(dice: &mut Dice) -> Self {
+        let (defined, imports) = Default::default();
+        Self {
+            defined,
+            imports,
+            big_endian: false,
+            regions: Regions::Unused,
+            ..Self::new(dice, None)
+        }
+    }
+
+    pub(super) fn subtraction(&self) -> Option<Interface> {
+        let first = self.defined.first();
+        first.filter(|it| matches!(&it.symbol, Symbol::Name(name) if name == SUBTRACTION)).cloned()
+    }
+
+    /// Whether a function may free the caller's block, which must happen only once in a run.
+    pub(super) fn take_foreign_block(&mut self, index: usize) -> bool {
+        index + 1 == self.defined.len() && std::mem::take(&mut self.has_foreign_block)
     }
 
     /// A checker with facts and a configuration, and a word for each setting.
@@ -108,8 +149,11 @@ impl Plan {
             notes.extend(chosen.then(|| note.to_string()));
             chosen
         };
-        let config = Config::default()
-            .inlining(choose(45, "inlining"))
+        let (inlines, mut config) = (choose(40, "inlining"), Config::default());
+        if inlines || choose(30, "no inlining") {
+            config = config.inlining(inlines);
+        }
+        let config = config
             .summaries(!choose(8, "no summaries"))
             .libcalls(choose(40, "libcalls"))
             .level(if choose(8, "fast level") { Level::Fast } else { Level::Full });
@@ -135,18 +179,30 @@ impl Plan {
         } else {
             Memory::Anything
         };
-        let isa = self.target.isa();
-        let isa = if choose(3, "enable_licm=false") {
-            with_setting(&*isa, "enable_licm", "false")
-        } else {
-            isa
-        };
-        let lowers = !self.big_endian && choose(8, "lowered");
+        let mut isa = self.target.isa();
+        let settings = [
+            (if release::HAS_LICM_SETTING { 3 } else { 0 }, "enable_licm", "false"),
+            (6, "opt_level", "none"),
+            (3, "enable_alias_analysis", "false"),
+        ];
+        for (chance, name, value) in settings {
+            if choose(chance, &format!("{name}={value}")) {
+                isa = with_setting(&*isa, name, value);
+            }
+        }
+        let optimizes_visible = choose(25, "visible memory is optimized");
+        let has_module_wide_srclocs = choose(30, "module-wide source locations");
+        let chance = if self.defined.is_empty() { 100 } else { 100 / LOWERED_ONE_IN };
+        let lowers = !self.big_endian && choose(chance, "lowered");
         let is_module_wide =
             self.regions == Regions::ModuleWide && choose(90, "module-wide regions");
         let config = self.limit(dice, config, &mut notes);
-        let checker = Checker::new(isa, config).facts(self.describe(facts));
+        let checker = Checker::new(isa, config)
+            .facts(self.describe(facts))
+            .optimize_visible_memory(optimizes_visible)
+            .module_wide_source_locations(has_module_wide_srclocs);
         let mut checker = checker.visible_after_trap(visible).module_wide_regions(is_module_wide);
+        checker.terms.keeps_frames = !inlines;
         (checker.patience, checker.lowers) =
             (300, lowers && !(self.has_stack_maps && self.passes_by_value()));
         (checker, notes)
@@ -203,7 +259,7 @@ impl Plan {
             }
             Param::Perilous => SAFE_HARBOUR,
             Param::Control => rng.u32(..).into(),
-            Param::Word | Param::Length(_) => world.word(rng.u64(..)),
+            Param::Word | Param::Length(_) | Param::Narrow(_) => world.word(rng.u64(..)),
         });
         Input { args: args.map(u128::from).collect(), world }
     }

@@ -48,6 +48,17 @@ pub(super) fn selected(body: &mut Body) {
     work_on_either(body, areas, pointer);
 }
 
+/// Two pointers change places many times, so that the ways to reach each one multiply.
+pub(super) fn swapped(body: &mut Body) {
+    let areas = alternatives(body);
+    let (mut a, mut b, control) = (body.pointer(areas.0), body.pointer(areas.1), body.control);
+    for bit in 0..body.dice.pick(&[2, 3, 4, 13]) {
+        let swaps = body.ins().band_imm_u(control, 1 << bit);
+        (a, b) = (body.ins().select(swaps, b, a), body.ins().select(swaps, a, b));
+    }
+    work_on_either(body, areas, a);
+}
+
 /// The pointer is a block parameter: of a join, or of a loop in which it changes.
 pub(super) fn merged(body: &mut Body) {
     let areas = alternatives(body);

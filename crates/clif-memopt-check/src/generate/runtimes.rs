@@ -1,10 +1,13 @@
 //! Idioms of runtimes: collectors, debuggers, the C library and reference counts.
 
-use super::areas::{Area, Base};
+use super::areas::{Area, Base, Owner};
 use super::body::Body;
 use super::calls::{defined, plain};
+use crate::release;
+use crate::world::COUNTED;
+use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{I32, I64};
-use cranelift_codegen::ir::{DebugTag, InstBuilder, Signature};
+use cranelift_codegen::ir::{DebugTag, InstBuilder, Signature, TrapCode};
 use cranelift_codegen::isa::CallConv;
 
 /// A reference is spilled where stack maps name it, and loaded again after the calls.
@@ -17,7 +20,13 @@ pub(super) fn safepoint(body: &mut Body) {
     let Base::Slot(slot) = root.base else { unreachable!("it was just made") };
     body.assign(root, I64);
     body.roots.push(slot);
+    let may_poll = !body.plan.native && body.builder.func.signature.call_conv == CallConv::Tail;
     match body.dice.below(4) {
+        _ if let Some(opcode) = release::INTERRUPT_POLL.filter(|_| may_poll) => {
+            let (page, context, code) = (body.buffer, body.word, TrapCode::unwrap_user(4));
+            let (poll, _) = body.ins().IntAddTrap(opcode, I64, code, page, context);
+            body.add_stack_map(poll);
+        }
         0 if !body.plan.native => counting(body),
         1 | 2 if body.index > 0 => defined(body),
         _ => plain(body),
@@ -52,9 +61,7 @@ pub(super) fn string_function(body: &mut Body) {
     let (first, second) = (body.span(16, true), body.span(16, true));
     let (a, b, length) =
         (body.pointer(first.part(4, 8)), body.pointer(second.part(4, 8)), body.int(I64, 8));
-    let result = match body.dice.below(6) {
-        0 => body.call_named("Memcmp", &[a, b, length], &[I32])[0],
-        1 => body.call_named("memcmp", &[a, b, length], &[I32])[0],
+    let result = match body.dice.between(2, 5) {
         2 => body.call_named("strlen", &[a], &[I64])[0],
         choice => {
             let byte = body.value(I32);
@@ -67,6 +74,46 @@ pub(super) fn string_function(body: &mut Body) {
         }
     };
     body.consume(result);
+}
+
+/// Compares two ranges, which are often equal up to some byte.
+pub(super) fn comparison(body: &mut Body) {
+    let size = body.dice.pick(&[1, 2, 3, 4, 7, 8, 12, 16, 24, 32, 40]);
+    let first = body.span(size, true);
+    let mut second = body.span(size, true);
+    if body.dice.percent(70) {
+        second = body.new_slot(size);
+        body.copy(second, first);
+        if body.dice.percent(70) {
+            let (field, ty) = body.field_in_passing(second);
+            body.assign(field, ty);
+        }
+    }
+    let args = [body.pointer(first), body.pointer(second), body.int(I64, size.into())];
+    let name = body.dice.pick(&["Memcmp", "memcmp", "memcmp", "bcmp"]);
+    let mut result = body.call_named(name, &args, &[I32])[0];
+    if name == "bcmp" || body.dice.percent(60) {
+        let tests = [IntCC::Equal, IntCC::NotEqual, IntCC::SignedLessThan];
+        let test = body.dice.pick(&tests[..if name == "bcmp" { 2 } else { 3 }]);
+        result = body.ins().icmp_imm_s(test, result, 0);
+    }
+    body.consume(result);
+}
+
+/// Reads a count inline, as copy on write does.
+pub(super) fn inline_count(body: &mut Body) {
+    let object = body.int(I64, COUNTED as i64);
+    let count = Area { region: body.region(9), ..body.area_at(object, 8, Owner::Buffer) };
+    for helper in ["objc_retain", "objc_release"] {
+        if body.dice.percent(if helper == "objc_retain" { 40 } else { 90 }) {
+            body.inspect(count);
+        }
+        body.rare_interruption();
+        body.call_named(helper, &[object], if helper == "objc_retain" { &[I64] } else { &[] });
+    }
+    if body.dice.percent(40) {
+        body.inspect(count);
+    }
 }
 
 /// Retains and releases, in the shapes that can be fused or cancelled.

@@ -2,10 +2,13 @@
 
 use super::execute::{is_big_endian, reverse_lanes};
 use super::memory::Fault;
-use super::trace::{Moment, VolatileAccess};
+use super::trace::Moment;
 use super::value::{Byte, Val, ones, signed};
+use super::volatile::is_mark;
 use super::{Machine, Stop};
+use crate::release;
 use cranelift_codegen::ir::{AtomicRmwOp, InstructionData, MemFlagsData, Opcode, Type, types};
+use std::ops::Range;
 
 /// The type that an access has in memory, and whether a load extends its sign.
 fn in_memory(opcode: Opcode, ty: Type) -> (Type, bool) {
@@ -51,27 +54,35 @@ impl Machine<'_> {
         let len = stored.bytes() as usize;
         self.watch_for_poll(pointer, len)?;
         let address = self.admit(pointer, len, false)?;
-        let is_constant = flags.readonly() && flags.notrap() && flags.can_move();
+        let is_constant = flags.notrap() && flags.can_move();
+        let is_promised =
+            flags.readonly() && (is_constant || release::READONLY_FORBIDS_LATER_WRITES);
         // Cranelift hoists such a load onto paths where the reference never tested the promise.
-        if data.opcode() == Opcode::Load && is_constant && !self.is_after_cranelift() {
-            let frozen = self.frozen.freeze(self.frame().entry, address..address + len as u64);
+        if data.opcode() == Opcode::Load && is_promised && !self.is_after_cranelift() {
+            let (entry, bytes) = (self.frame().entry, address..address + len as u64);
+            let frozen = self.frozen.freeze(entry, bytes, is_constant);
             frozen
                 .map_err(|()| Stop::undefined("a readonly load reads memory that was written"))?;
         }
         let bytes = &mut [Byte::default(); 16][..len];
         self.memory.read(address, bytes);
-        self.note_if_volatile(address, len, None);
-        let value = self.ordered(Val::from_bytes(bytes), stored);
+        let value = Val::from_bytes(bytes);
+        self.note_if_volatile(flags, (address, len), false, &value);
+        let value = self.ordered(value, stored);
         Ok(if stored == ty { value } else { extend_lanes(&value, stored, ty, is_signed) })
     }
 
     pub(super) fn store(&mut self, pointer: &Val, value: &Val, ty: Type) -> Result<(), Stop> {
-        let (stored, _) = in_memory(self.instruction().0.opcode(), ty);
+        let (data, flags) = self.instruction();
+        let (stored, _) = in_memory(data.opcode(), ty);
         let len = stored.bytes() as usize;
         let address = self.admit(pointer, len, true)?;
         let value = self.ordered(value.lane(0, len), stored);
-        self.note_if_volatile(address, len, Some(value));
-        self.write(address, &value.bytes()[..len])
+        self.note_if_volatile(flags, (address, len), true, &value);
+        let bytes = &value.bytes()[..len];
+        self.write(address, bytes)?;
+        self.note_if_wipe(address, bytes);
+        Ok(())
     }
 
     /// Writes located bytes on the program's behalf.
@@ -80,6 +91,7 @@ impl Machine<'_> {
         if self.frozen.covers(&range) {
             return Err(Stop::undefined("a store changes what a readonly load read"));
         }
+        self.secrets.overwrite(&range);
         self.frozen.note_write(range);
         for start in 0..bytes.len() {
             if let Some((object, _)) = super::value::pointer_in(&bytes[start..]) {
@@ -107,8 +119,10 @@ impl Machine<'_> {
                 }
                 return Err(self.trap(code));
             }
-            (Err(_), _) if flags.can_move() && self.trusts_can_move() => {
-                return Err(Stop::Unsupported("the input's can_move flag may be false".into()));
+            (Err(_), None) if !is_store && self.trusts_can_move() => {
+                let frame = self.frame();
+                let load = frame.body.func.dfg.display_inst(frame.inst);
+                return Err(Stop::Hoisted(format!("a notrap access faults, at `{load}`")));
             }
             (Err(Fault::Protection), None) => {
                 return Err(Stop::undefined("a notrap access faults"));
@@ -121,13 +135,26 @@ impl Machine<'_> {
         if (flags.aligned() || !is_plain) && address % len as u64 != 0 {
             return Err(Stop::undefined("an aligned or atomic access is misaligned"));
         }
-        if let Some(region) = flags.alias_region() {
-            let frame = self.frame();
-            let (scope, id) = (frame.scope, frame.body.func.dfg.alias_regions[region].user_id);
-            let noted = self.regions.access(scope, address..address + len as u64, id);
-            noted.map_err(|()| Stop::undefined("a byte is accessed under two regions"))?;
-        }
+        self.note_region(flags, address..address + len as u64)?;
         Ok(address)
+    }
+
+    fn note_region(&mut self, flags: MemFlagsData, bytes: Range<u64>) -> Result<(), Stop> {
+        let frame = self.frame();
+        let (regions, number, scope) =
+            (&frame.body.func.dfg.alias_regions, frame.number, frame.scope);
+        let region = flags.alias_region().map(|region| &regions[region]);
+        if region.is_some_and(is_mark) {
+            return Ok(());
+        }
+        // The output may mix the two where Cranelift's passes do no harm.
+        if release::UNTAGGED_IS_A_REGION && self.replay.is_none() && regions.iter().next().is_some()
+        {
+            let noted = self.tagged.access(number, bytes.clone(), region.is_some().into());
+            noted.map_err(|()| Stop::undefined("a byte is accessed with a region and without"))?;
+        }
+        let noted = region.map_or(Ok(()), |it| self.regions.access(scope, bytes, it.user_id));
+        noted.map_err(|()| Stop::undefined("a byte is accessed under two regions"))
     }
 
     /// Checks a range that a callee or libcall uses, which must not fault.
@@ -154,38 +181,6 @@ impl Machine<'_> {
         }
         let address = self.range(pointer, bytes.len() as u64, true)?;
         self.write(address, bytes)
-    }
-
-    fn note_if_volatile(&mut self, address: u64, len: usize, stored: Option<Val>) {
-        let (body, id) = (self.frame().body, self.memory.object_at(address));
-        let object = id.map(|id| &self.memory.objects[id]);
-        // A callee cannot know that it was given a volatile slot.
-        let is_own = id.is_some_and(|id| self.frame().objects.contains(&id));
-        let region = self.instruction().1.alias_region();
-        // Inlining may bring untagged accesses under a declaration, so those are only implied.
-        let (is_marked, is_implied) = match (object, region) {
-            (Some(object), _) => (object.volatile && is_own, false),
-            (None, Some(region)) => (
-                self.code.facts.is_volatile_region(body.func.dfg.alias_regions[region].user_id),
-                false,
-            ),
-            (None, None) => (self.code.all_volatile, body.declares_volatile_region),
-        };
-        let access = VolatileAccess {
-            time: self.time(),
-            is_store: stored.is_some(),
-            in_slot: object.is_some(),
-            position: address - object.map_or(0, |object| object.address),
-            len,
-        };
-        let value = stored.unwrap_or_default();
-        match &mut self.replay {
-            Some(replay) if is_marked || !access.in_slot => {
-                replay.access(access, &value, is_marked)
-            }
-            None if is_marked || is_implied => self.volatile.push((access, value)),
-            _ => {}
-        }
     }
 
     /// Runs an atomic operation on a value of type `ty`, and gives the old value.

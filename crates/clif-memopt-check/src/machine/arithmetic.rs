@@ -1,7 +1,7 @@
 //! The operations through which we follow arbitrary bits and pointers. The rest are left to
 //! Cranelift's interpreter.
 
-use super::memory::Memory;
+use super::memory::{Kind, Memory};
 use super::value::{Val, ones, signed, upwards};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{InstructionData, Opcode, Type};
@@ -16,7 +16,7 @@ pub(super) fn evaluate(
     ty: Type,
     from: Type,
     args: &[Val],
-    memory: &Memory,
+    memory: &mut Memory,
 ) -> Option<Val> {
     let opcode = data.opcode();
     let (size, lane_size) = (ty.bytes() as usize, ty.lane_type().bytes() as usize);
@@ -46,7 +46,9 @@ pub(super) fn evaluate(
             _ => return None,
         },
         (_, [a, b]) if opcode == Opcode::Iconcat => a.with_lane(1, size / 2, b),
-        (_, [a, b]) => on_pointers(opcode, ty, a, b).or_else(|| binary(opcode, ty, a, b))?,
+        (_, [a, b]) => {
+            on_pointers(opcode, ty, a, b, memory).or_else(|| binary(opcode, ty, a, b))?
+        }
         (_, [condition, a, b]) if matches!(opcode, Opcode::Select | Opcode::SelectSpectreGuard) => {
             match condition.truth() {
                 Some(true) => *a,
@@ -62,9 +64,12 @@ fn sign_bits(ty: Type) -> u128 {
     (1..=ty.lane_count()).fold(0, |bits, lane| bits | 1 << (lane * ty.lane_bits() - 1))
 }
 
-fn on_pointers(opcode: Opcode, ty: Type, a: &Val, b: &Val) -> Option<Val> {
+fn on_pointers(opcode: Opcode, ty: Type, a: &Val, b: &Val, memory: &mut Memory) -> Option<Val> {
     if a.arbitrary | b.arbitrary == 0 || ty != cranelift_codegen::ir::types::I64 {
         return None;
+    }
+    if let Some(result) = across_objects(opcode, a, b, memory) {
+        return Some(result);
     }
     let commutes = matches!(opcode, Opcode::Iadd | Opcode::Band);
     let (a, b) = if commutes && a.object().is_none() { (b, a) } else { (a, b) };
@@ -73,7 +78,8 @@ fn on_pointers(opcode: Opcode, ty: Type, a: &Val, b: &Val) -> Option<Val> {
         return Some(Val::known(a.low().wrapping_sub(b.low())));
     }
     let constant = b.exact()?;
-    let is_low = |mask: u64| mask >> VISIBLE_ADDRESS_BITS == 0;
+    let is_address = !matches!(memory.objects[object].kind, Kind::Distance { .. });
+    let is_low = |mask: u64| is_address && mask >> VISIBLE_ADDRESS_BITS == 0;
     match opcode {
         Opcode::Iadd => Some(a.offset(constant as i64)),
         Opcode::Isub => Some(a.offset(constant.wrapping_neg() as i64)),
@@ -84,6 +90,26 @@ fn on_pointers(opcode: Opcode, ty: Type, a: &Val, b: &Val) -> Option<Val> {
         }
         _ => None,
     }
+}
+
+/// Takes the distance between two objects, or follows one.
+fn across_objects(opcode: Opcode, a: &Val, b: &Val, memory: &mut Memory) -> Option<Val> {
+    let ends = |value: &Val| match memory.objects[value.object()?].kind {
+        Kind::Distance { from, to } => Some((Some(from), to)),
+        _ => None,
+    };
+    let (sum, difference) = (a.low().wrapping_add(b.low()), a.low().wrapping_sub(b.low()));
+    let is_in = |value: &Val, end| value.object() == end && (end.is_some() || value.arbitrary == 0);
+    let (end, address) = match (opcode, ends(a), ends(b)) {
+        (Opcode::Iadd, Some((from, to)), None) if is_in(b, from) => (to, sum),
+        (Opcode::Iadd, None, Some((from, to))) if is_in(a, from) => (to, sum),
+        (Opcode::Isub, None, Some((from, to))) if is_in(a, to) => (from, difference),
+        (Opcode::Isub, None, None) if a.object() != b.object() && is_in(a, a.object()) => {
+            return memory.distance(b.object()?, a.object(), difference);
+        }
+        _ => return None,
+    };
+    Some(end.map_or(Val::known(address), |id| Val::pointer(id, address)))
 }
 
 fn binary(opcode: Opcode, ty: Type, a: &Val, b: &Val) -> Option<Val> {

@@ -26,6 +26,11 @@ impl Call<'_> {
     pub(super) fn symbol(&self) -> &Symbol {
         &self.callee.symbol
     }
+
+    /// Whether nothing is known of the callee.
+    pub(super) fn is_unknown(&self) -> bool {
+        matches!(&self.callee.behaviour, Behaviour::Opaque(it) if *it == FunctionFacts::default())
+    }
 }
 
 /// How a function gives up its frame.
@@ -50,6 +55,7 @@ impl<'a> Machine<'a> {
         let outcome = self.outer_arguments(body, args);
         let seen = match outcome.and_then(|args| self.call(Call { callee, signature, args })) {
             Ok(results) => {
+                self.note_clean(&results);
                 let results = bytes_of(&results, signature.returns.iter().map(|it| it.value_type));
                 self.observe(Moment::Return, results, &Part::Anything)
             }
@@ -62,6 +68,7 @@ impl<'a> Machine<'a> {
     /// Gives each no-alias parameter memory of its own, and tells callees where to meddle.
     fn outer_arguments(&mut self, body: &Body, args: &[u128]) -> Result<Vals, Stop> {
         let mut values: Vals = args.iter().map(|&arg| Val::known(arg)).collect();
+        self.foreign_words.extend(values.iter().map(Val::low));
         for value in &values {
             if HEAP.contains(&value.low()) {
                 self.memory.peek(value.low(), 1);
@@ -84,6 +91,12 @@ impl<'a> Machine<'a> {
 
     /// The call that an instruction of the innermost frame makes.
     pub(super) fn call_at(&self, inst: Inst, args: &[Val]) -> Result<Call<'a>, Stop> {
+        let mut call = self.resolve_call(inst, args)?;
+        self.extend(&mut call.args, &call.signature.params);
+        Ok(call)
+    }
+
+    fn resolve_call(&self, inst: Inst, args: &[Val]) -> Result<Call<'a>, Stop> {
         let body = self.frame().body;
         let dfg = &body.func.dfg;
         let signature = &dfg.signatures[dfg.call_signature(inst).expect("it is a call")];
@@ -104,7 +117,11 @@ impl<'a> Machine<'a> {
                 Cow::Borrowed(callee)
             }
             Some((_, callee)) => Cow::Owned(self.code.resolve(callee.symbol.clone(), signature)),
-            None => Cow::Owned(self.code.resolve(Symbol::Address(address), signature)),
+            None => {
+                let named = self.symbol_addresses.iter().find(|it| it.0 == address);
+                let symbol = named.map_or(Symbol::Address(address), |it| it.1.clone());
+                Cow::Owned(self.code.resolve(symbol, signature))
+            }
         };
         Ok(Call { callee, signature, args: args[1..].into() })
     }
@@ -121,10 +138,18 @@ impl<'a> Machine<'a> {
                     }
                 },
                 Behaviour::Standard(role) => Vals::from_elem(self.standard(*role, &call.args)?, 1),
+                Behaviour::Compare => Vals::from_elem(self.compare_ranges(&call.args)?, 1),
                 Behaviour::Counting(helper) => Vals::from_elem(self.count(*helper, &call)?, 1),
                 Behaviour::Opaque(facts) => self.opaque(facts, &call)?,
             };
             results.truncate(call.signature.returns.len());
+            if call.callee.returns_twice()
+                && let Some(frame) = self.frames.last_mut()
+                && frame.body.func.dfg.inst_results(frame.inst).len() == 1
+            {
+                frame.setjmp = Some(frame.inst);
+                results.fill(Val::default());
+            }
             self.idle_load = None;
             return Ok(results);
         }
@@ -159,6 +184,8 @@ impl<'a> Machine<'a> {
             objects: first..self.memory.objects.len(),
             scope: if self.terms.module_wide_regions { 0 } else { self.calls },
             entry: self.frozen.enter(),
+            number: self.calls,
+            setjmp: None,
         });
         let exit = self.execute(body, &args);
         let frame = self.frames.pop().expect("it was pushed above");
@@ -170,11 +197,10 @@ impl<'a> Machine<'a> {
     fn allocate_slots(&mut self, body: &Body) -> Result<(), Stop> {
         let is_volatile =
             |slot: StackSlot| body.facts.is_some_and(|it| it.volatile_slots.contains(&slot));
-        for (slot, data) in &body.func.sized_stack_slots {
-            // Cranelift aligns every slot to a word, and none to more than 16.
-            let align = 1 << data.align_shift.clamp(3, 4);
+        for ((slot, data), &align) in body.func.sized_stack_slots.iter().zip(&body.alignments) {
             let id = self.memory.allocate(Kind::Slot, data.size.into(), align)?;
             self.memory.objects[id].volatile = is_volatile(slot);
+            self.memory.objects[id].slot = Some((body.index, slot));
         }
         Ok(())
     }

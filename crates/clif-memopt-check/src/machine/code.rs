@@ -1,16 +1,23 @@
 //! A module's functions, with each callee resolved to the way in which it behaves.
 
 use super::counting::Helper;
+use super::slots;
 use clif_memopt::facts::{Extent, FunctionFacts, Role};
 use clif_memopt::{Facts, Symbol};
-use cranelift_codegen::ir::{ExternalName, FuncRef, Function, LibCall, Signature, types};
+use cranelift_codegen::ir::{
+    ExternalName, FuncRef, Function, LibCall, Signature, StackSlot, types,
+};
+use std::cell::OnceCell;
 use std::hash::BuildHasher;
+use std::sync::LazyLock;
 
 #[derive(Clone)]
 pub(super) enum Behaviour {
     /// It is the module's function with this index.
     Defined(usize),
     Standard(Role),
+    /// `memcmp` or `bcmp`.
+    Compare,
     Counting(Helper),
     /// It does anything that these facts allow.
     Opaque(FunctionFacts),
@@ -22,14 +29,31 @@ pub(super) struct Callee {
     pub(super) behaviour: Behaviour,
 }
 
+impl Callee {
+    pub(super) fn returns_twice(&self) -> bool {
+        let has_role =
+            matches!(&self.behaviour, Behaviour::Opaque(it) if it.role == Some(Role::ReturnsTwice));
+        let is_named = |name: &str| matches!(name.trim_start_matches('_'), "setjmp" | "sigsetjmp");
+        has_role || matches!(&self.symbol, Symbol::Name(name) if is_named(name))
+    }
+}
+
 pub(super) struct Body<'a> {
+    pub(super) index: usize,
     pub(super) func: &'a Function,
     pub(super) facts: Option<&'a FunctionFacts>,
     pub(super) declares_volatile_region: bool,
+    /// The alignment of each slot, and no better.
+    pub(super) alignments: Vec<u64>,
+    roots: OnceCell<Vec<StackSlot>>,
     callees: Vec<Option<Callee>>,
 }
 
 impl Body<'_> {
+    pub(super) fn roots(&self) -> &[StackSlot] {
+        self.roots.get_or_init(|| slots::roots(self.func))
+    }
+
     pub(super) fn callee(&self, name: FuncRef) -> &Callee {
         self.callees[name.as_u32() as usize].as_ref().expect("the verifier checks signatures")
     }
@@ -69,16 +93,33 @@ impl<'a> Code<'a> {
             has_movable_loads: functions.iter().any(has_movable_loads),
             symbols: functions.iter().map(|func| Symbol::from(&func.name)).collect(),
         };
-        code.bodies = functions.iter().map(|func| code.body(func)).collect();
+        code.bodies = functions.iter().enumerate().map(|(i, func)| code.body(i, func)).collect();
         code
     }
 
-    fn body(&self, func: &'a Function) -> Body<'a> {
+    /// The code of what replaces these functions. A slot that only its place in the frame aligns
+    /// is aligned no better than it was, so that both runs see the same low bits.
+    pub(crate) fn replaced_by(&self, functions: &'a [Function]) -> Self {
+        let mut code = Self::new(functions, self.facts);
+        for (new, old) in code.bodies.iter_mut().zip(&self.bodies) {
+            for (index, slot) in new.func.sized_stack_slots.values().enumerate() {
+                let was = old.alignments.get(index).copied().unwrap_or(8);
+                let declared = 1 << slot.align_shift.min(4);
+                new.alignments[index] = new.alignments[index].min(was).max(declared);
+            }
+        }
+        code
+    }
+
+    fn body(&self, index: usize, func: &'a Function) -> Body<'a> {
         let callees = func.dfg.ext_funcs.values().map(|it| {
             let (symbol, signature) =
                 (symbol_of(func, &it.name), func.dfg.signatures.get(it.signature)?);
             let facts = match it.name {
                 _ if it.patchable => FunctionFacts::default(),
+                ExternalName::LibCall(LibCall::Memcmp) if compares(signature) => {
+                    return Some(Callee { symbol, behaviour: Behaviour::Compare });
+                }
                 ExternalName::LibCall(libcall) => libcall_facts(libcall),
                 _ => return Some(self.resolve(symbol, signature)),
             };
@@ -86,7 +127,10 @@ impl<'a> Code<'a> {
         });
         let mut regions = func.dfg.alias_regions.iter();
         Body {
+            index,
             func,
+            alignments: slots::alignments(func).collect(),
+            roots: OnceCell::new(),
             facts: self.facts.of(&Symbol::from(&func.name)),
             declares_volatile_region: regions
                 .any(|(_, it)| self.facts.is_volatile_region(it.user_id)),
@@ -101,10 +145,27 @@ impl<'a> Code<'a> {
         } else if let (Some(index), None) = (definitions.next(), definitions.next()) {
             Behaviour::Defined(index)
         } else {
-            described(self.facts.of(&symbol).cloned().unwrap_or_default(), signature)
+            self.imported(&symbol, signature)
         };
         Callee { symbol, behaviour }
     }
+
+    fn imported(&self, symbol: &Symbol, signature: &Signature) -> Behaviour {
+        static LIBC: LazyLock<Facts> = LazyLock::new(|| Facts::default().libc());
+        let name = if let Symbol::Name(name) = symbol { name.as_str() } else { "" };
+        // Every compiler may call these four, so they mean the same everywhere.
+        let is_reserved = matches!(name, "memcpy" | "memmove" | "memset" | "memcmp");
+        let facts = self.facts.of(symbol).or_else(|| LIBC.of(symbol).filter(|_| is_reserved));
+        if matches!(name, "memcmp" | "bcmp") && facts == LIBC.of(symbol) && compares(signature) {
+            return Behaviour::Compare;
+        }
+        described(facts.cloned().unwrap_or_default(), signature)
+    }
+}
+
+fn compares(signature: &Signature) -> bool {
+    let types = signature.params.iter().chain(&signature.returns).map(|it| it.value_type);
+    types.eq([types::I64, types::I64, types::I64, types::I32]) && signature.returns.len() == 1
 }
 
 fn has_movable_loads(func: &Function) -> bool {
@@ -115,16 +176,10 @@ fn has_movable_loads(func: &Function) -> bool {
 }
 
 fn libcall_facts(libcall: LibCall) -> FunctionFacts {
-    use clif_memopt::facts::Access::Read;
     match libcall {
         LibCall::Memcpy => FunctionFacts::with_role(Role::Memcpy),
         LibCall::Memmove => FunctionFacts::with_role(Role::Memmove),
         LibCall::Memset => FunctionFacts::with_role(Role::Memset),
-        LibCall::Memcmp => FunctionFacts::pure().borrows(0, Read, Extent::Param(2)).borrows(
-            1,
-            Read,
-            Extent::Param(2),
-        ),
         _ => FunctionFacts::default(),
     }
 }

@@ -1,13 +1,14 @@
 //! A reference-counting runtime that detects leaks and use after free.
 //!
 //! Any value but zero names an object, to which others hold a reference or two. The world sees
-//! only the last release, and the counts at the end.
+//! only the last release, and the counts at the end. One object keeps its count where the program
+//! can load it.
 
 use super::calls::Call;
 use super::trace::Moment;
 use super::value::Val;
 use super::{Machine, Stop};
-use crate::world::mix;
+use crate::world::{COUNTED, mix};
 use clif_memopt::facts::FunctionFacts;
 use clif_memopt::{Facts, Symbol};
 use cranelift_codegen::ir::Signature;
@@ -122,7 +123,15 @@ impl Machine<'_> {
     fn adjust(&mut self, object: &Val, change: impl FnOnce(&mut Count)) -> Result<(), Stop> {
         match object.exact().ok_or(Stop::undefined("a counted object is arbitrary"))? {
             0 => {}
-            object => change(self.counts.of(self.world.seed, object)?),
+            object => {
+                let count = self.counts.of(self.world.seed, object)?;
+                let before = count.total;
+                change(count);
+                if object == COUNTED {
+                    let shown = &mut self.memory.chunk_mut(COUNTED).bytes[0].bits;
+                    *shown = shown.wrapping_add(count.total.wrapping_sub(before) as u8);
+                }
+            }
         }
         Ok(())
     }

@@ -3,13 +3,15 @@
 use super::calls::Exit;
 use super::code::{Body, number_of, symbol_of};
 use super::trace::{Exception, Moment};
+#[cfg(feature = "interpreter")]
 use super::upstream::Calculator;
 use super::value::{Val, Vals, ones};
-use super::{Machine, Stop, arithmetic};
+use super::{Machine, Stop, arithmetic, integers, narrow};
+use crate::release;
 use crate::world::{CODE, DATA};
 use cranelift_codegen::ir::{
     Block, BlockArg, BlockCall, Endianness, ExceptionTable, ExceptionTableItem, Function,
-    GlobalValueData, Inst, InstructionData, Opcode, Value, types,
+    GlobalValueData, Inst, InstructionData, Opcode, TrapCode, Type, Value, types,
 };
 
 /// The SSA values of one call.
@@ -18,10 +20,21 @@ struct Registers<'a> {
     values: Vec<Val>,
     /// Whether a value has changed since this was last cleared.
     changed: bool,
+    #[cfg(feature = "interpreter")]
     calculator: Option<Calculator<'a>>,
 }
 
 impl Registers<'_> {
+    #[cfg(feature = "interpreter")]
+    fn ask_cranelift(&mut self, inst: Inst, args: &[Val]) -> Option<Result<Vals, TrapCode>> {
+        self.calculator.get_or_insert_with(|| Calculator::new(self.func)).evaluate(inst, args)
+    }
+
+    #[cfg(not(feature = "interpreter"))]
+    fn ask_cranelift(&self, _: Inst, _: &[Val]) -> Option<Result<Vals, TrapCode>> {
+        None
+    }
+
     fn get(&self, name: Value) -> Val {
         self.values[self.func.dfg.resolve_aliases(name).as_u32() as usize]
     }
@@ -53,30 +66,68 @@ impl<'a> Machine<'a> {
     pub(super) fn execute(&mut self, body: &'a Body<'a>, args: &[Val]) -> Result<Exit<'a>, Stop> {
         let func = body.func;
         let values = vec![Val::default(); func.dfg.num_values()];
-        let mut registers = Registers { func, values, changed: false, calculator: None };
-        let mut block = func.layout.entry_block().ok_or(Stop::undefined("it has no body"))?;
+        let mut registers = Registers {
+            func,
+            values,
+            changed: false,
+            #[cfg(feature = "interpreter")]
+            calculator: None,
+        };
+        let block = func.layout.entry_block().ok_or(Stop::undefined("it has no body"))?;
         registers.set(func.dfg.block_params(block), args);
-        let mut args = Vals::new();
+        let mut saved = None;
+        let mut next = func.layout.first_inst(block);
         loop {
-            self.fuel = self.fuel.checked_sub(1).ok_or(Stop::OutOfFuel)?;
-            for inst in func.layout.block_insts(block) {
-                if std::mem::take(&mut registers.changed) {
-                    self.idle_load = None;
+            match self.run_from(next, &mut registers, &mut saved) {
+                Err(Stop::LongJump) if let Some((setjmp, values)) = saved.take() => {
+                    self.frames.last_mut().expect("the caller made a frame").setjmp = None;
+                    registers.values = values;
+                    registers.set(func.dfg.inst_results(setjmp), &[Val::known(1u8)]);
+                    next = func.layout.next_inst(setjmp);
                 }
-                self.frames.last_mut().expect("the caller made a frame").inst = inst;
-                args.clear();
-                args.extend(func.dfg.inst_args(inst).iter().map(|&name| registers.get(name)));
-                let opcode = func.dfg.insts[inst].opcode();
-                match opcode {
-                    Opcode::Return => return Ok(Exit::Return(args)),
-                    _ if opcode.is_return() => {
-                        self.lost_srcloc |= !self.has_srcloc();
-                        return Ok(Exit::TailCall(self.call_at(inst, &args)?));
+                exit => return exit,
+            }
+        }
+    }
+
+    /// Runs from `next` on. A call of `setjmp` leaves itself and the registers in `saved`.
+    fn run_from(
+        &mut self,
+        mut next: Option<Inst>,
+        registers: &mut Registers<'a>,
+        saved: &mut Option<(Inst, Vec<Val>)>,
+    ) -> Result<Exit<'a>, Stop> {
+        let func = registers.func;
+        let mut args = Vals::new();
+        self.fuel = self.fuel.checked_sub(1).ok_or(Stop::OutOfFuel)?;
+        loop {
+            let inst = next.expect("the verifier checks that each block has a terminator");
+            if std::mem::take(&mut registers.changed) {
+                self.idle_load = None;
+            }
+            self.frames.last_mut().expect("the caller made a frame").inst = inst;
+            args.clear();
+            func.dfg.inst_args(inst).iter().for_each(|&name| args.push(registers.get(name)));
+            let opcode = func.dfg.insts[inst].opcode();
+            match opcode {
+                Opcode::Return => {
+                    self.extend(&mut args, &func.signature.returns);
+                    return Ok(Exit::Return(args));
+                }
+                _ if opcode.is_return() => {
+                    self.lost_srcloc |= !self.has_srcloc();
+                    return Ok(Exit::TailCall(self.call_at(inst, &args)?));
+                }
+                _ if opcode.is_branch() => {
+                    next = func.layout.first_inst(self.branch(inst, &args, registers)?);
+                    self.fuel = self.fuel.checked_sub(1).ok_or(Stop::OutOfFuel)?;
+                }
+                _ => {
+                    self.step(inst, &args, registers).map_err(|stop| blame(stop, func, inst))?;
+                    if self.frame().setjmp == Some(inst) {
+                        *saved = Some((inst, registers.values.clone()));
                     }
-                    _ if opcode.is_branch() => block = self.branch(inst, &args, &mut registers)?,
-                    _ => self
-                        .step(inst, &args, &mut registers)
-                        .map_err(|stop| blame(stop, func, inst))?,
+                    next = func.layout.next_inst(inst);
                 }
             }
         }
@@ -146,7 +197,7 @@ impl<'a> Machine<'a> {
             return Err(Stop::Unsupported("the interpreter lacks vectors of that size".into()));
         }
         let opcode = data.opcode();
-        let result = match *data {
+        let mut result = match *data {
             InstructionData::Load { offset, .. } => {
                 self.load(&args[0].offset(offset.into()), ty)?
             }
@@ -191,6 +242,10 @@ impl<'a> Machine<'a> {
                 Opcode::Fence | Opcode::SequencePoint | Opcode::Debugtrap => {
                     return self.barrier(Moment::Barrier(opcode));
                 }
+                _ if Some(opcode) == release::INTERRUPT_POLL => {
+                    self.barrier(Moment::Barrier(opcode))?;
+                    args[0]
+                }
                 Opcode::AtomicLoad | Opcode::AtomicRmw | Opcode::AtomicCas => {
                     self.atomic(args, ty)?
                 }
@@ -209,12 +264,15 @@ impl<'a> Machine<'a> {
                     registers.set(names, &[args[0].lane(0, half), args[0].lane(1, half)]);
                     return Ok(());
                 }
-                _ => match arithmetic::evaluate(data, ty, from, args, &self.memory) {
+                _ => match arithmetic::evaluate(data, ty, from, args, &mut self.memory)
+                    .or_else(|| integers::constant(&func.dfg, data))
+                {
                     Some(result) => result,
-                    None => return self.calculate(inst, args, registers),
+                    None => return self.calculate(inst, ty, args, registers),
                 },
             },
         };
+        result.is_clean = narrow::is_narrow(ty) && self.is_clean(opcode, ty, from, args);
         registers.set(names, &[result]);
         Ok(())
     }
@@ -222,12 +280,22 @@ impl<'a> Machine<'a> {
     fn calculate(
         &mut self,
         inst: Inst,
+        ty: Type,
         args: &[Val],
         registers: &mut Registers<'a>,
     ) -> Result<(), Stop> {
         let func = registers.func;
-        let calculator = registers.calculator.get_or_insert_with(|| Calculator::new(func));
-        let mut results = calculator.evaluate(inst, args)?.map_err(|code| self.trap(code))?;
+        let opcode = func.dfg.insts[inst].opcode();
+        if opcode.can_trap() && args.iter().any(|arg| arg.arbitrary != 0) {
+            return Err(Stop::undefined("a trap depends on arbitrary bits"));
+        }
+        let results = match integers::evaluate(opcode, ty, args) {
+            Some(result) => result.map(|it| Vals::from_elem(it, 1)),
+            None => registers
+                .ask_cranelift(inst, args)
+                .ok_or_else(|| Stop::Unsupported(format!("the interpreter lacks `{opcode}`")))?,
+        };
+        let mut results = results.map_err(|code| self.trap(code))?;
         if self.replay.is_some() {
             results.iter_mut().for_each(|result| result.arbitrary = 0);
         }
@@ -243,6 +311,9 @@ impl<'a> Machine<'a> {
         let address = DATA.start + (number_of(&symbol) & 0xfff_ff00_0000);
         if let Some(bytes) = self.code.facts.constant_bytes(&symbol) {
             self.memory.define_constant(address, bytes);
+        }
+        if !self.symbol_addresses.iter().any(|it| it.0 == address) {
+            self.symbol_addresses.push((address, symbol));
         }
         Ok(Val::known(address).offset(offset.bits()))
     }

@@ -5,9 +5,9 @@ use super::memory::CHUNK;
 use super::trace::{Event, Fate, Moment, Place, Response};
 use super::value::{Byte, Val, Vals};
 use super::{Machine, Stop};
-use crate::world::{PAGE, TRANSIENT, mix};
+use crate::world::{TRANSIENT, mix};
 use clif_memopt::facts::Memory as Part;
-use cranelift_codegen::ir::{Function, Inst, Opcode};
+use cranelift_codegen::ir::Opcode;
 use fastrand::Rng;
 use std::ops::Range;
 
@@ -26,7 +26,10 @@ impl Machine<'_> {
 
     /// A point where others see all visible memory and may change it.
     pub(super) fn barrier(&mut self, moment: Moment) -> Result<(), Stop> {
-        let runs_code = matches!(moment, Moment::Destroy(_));
+        let runs_code = match moment {
+            Moment::Barrier(opcode) => opcode.is_safepoint(),
+            _ => matches!(moment, Moment::Destroy(_)),
+        };
         let is_debug = matches!(moment, Moment::Barrier(Opcode::SequencePoint | Opcode::Debugtrap));
         self.observe(moment, Vec::new(), &Part::Anything)?;
         if is_debug || self.world.native {
@@ -115,24 +118,32 @@ impl Machine<'_> {
         args: &[Val],
         choose: impl FnOnce(&Self) -> Response,
     ) -> Result<(Vals, Fate), Stop> {
+        let time = self.time();
         if let Some(replay) = &mut self.replay {
             let response = replay.response()?;
-            self.apply(response, args)?;
+            self.apply(response, args, time)?;
             return Ok((response.results.clone(), response.fate));
         }
         let response = choose(self);
-        self.apply(&response, args)?;
+        self.apply(&response, args, time)?;
         let outcome = (response.results.clone(), response.fate);
         self.events.push(Event::Response(response));
         Ok(outcome)
     }
 
-    fn apply(&mut self, response: &Response, args: &[Val]) -> Result<(), Stop> {
+    pub(super) fn apply(
+        &mut self,
+        response: &Response,
+        args: &[Val],
+        time: usize,
+    ) -> Result<(), Stop> {
         self.idle_load = None;
-        for (place, bytes) in &response.writes {
+        for (number, (place, bytes)) in response.writes.iter().enumerate() {
             let address = match (*place, &self.replay) {
                 (Place::Argument(index, offset), _) => {
-                    self.write_range(&args[index].offset(offset), bytes)?;
+                    let pointer = args[index].offset(offset);
+                    self.write_range(&pointer, bytes)?;
+                    self.plant_secret((time, number), pointer.low(), bytes);
                     continue;
                 }
                 (Place::Heap(address), _) => address,
@@ -149,6 +160,7 @@ impl Machine<'_> {
             }
             self.frozen.note_write(range);
             self.memory.write(address, bytes, false);
+            self.plant_secret((time, number), address, bytes);
         }
         self.memory.unmapped_pages.extend(response.unmaps);
         for &(object, references) in &response.releases {
@@ -171,43 +183,4 @@ impl Machine<'_> {
             self.memory.write(address, &low, false);
         }
     }
-
-    /// Before a load. If the program is going round a loop in which nothing changes and this is
-    /// the only access to the heap, it is polling, and another thread answers it.
-    pub(super) fn watch_for_poll(&mut self, pointer: &Val, len: usize) -> Result<(), Stop> {
-        let (address, inst) = (pointer.low(), self.frame().inst);
-        if self.memory.object_at(address).is_some()
-            || self.idle_load.replace((inst, address)) != Some((inst, address))
-        {
-            return Ok(());
-        }
-        if let Some(replay) = &mut self.replay {
-            return replay.wake().map_or(Ok(()), |response| self.apply(response, &[]));
-        }
-        let is_answerable = !self.world.native
-            && !matches!(self.events.last(), Some(Event::Wake(_)))
-            && self.memory.locate(pointer, len as u64, true).is_ok()
-            && !self.frozen.covers(&(address..address + len as u64));
-        if is_answerable {
-            let mut response = Response::default();
-            if is_unused_trapping_load(self.frame().body.func, inst) {
-                response.unmaps = Some(address / PAGE * PAGE);
-            } else {
-                let mut flag = vec![Byte::known(0); len];
-                flag[0].bits = (self.memory.peek(address, len) == flag).into();
-                response.writes.push((Place::Heap(address), flag));
-            }
-            self.apply(&response, &[])?;
-            self.events.push(Event::Wake(response));
-        }
-        Ok(())
-    }
-}
-
-fn is_unused_trapping_load(func: &Function, load: Inst) -> bool {
-    let (dfg, result) = (&func.dfg, func.dfg.first_result(load));
-    let insts = crate::insts(func);
-    let mut uses = insts.flat_map(|inst| dfg.inst_values(inst));
-    dfg.insts[load].memflags_trap_code(dfg).is_some()
-        && !uses.any(|it| dfg.resolve_aliases(it) == result)
 }

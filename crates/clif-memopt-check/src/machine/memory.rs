@@ -3,6 +3,7 @@
 use super::Stop;
 use super::value::{Byte, MAX_OBJECTS, ObjectId, Val};
 use crate::world::{OBJECTS, PAGE, READ_ONLY, World, mix};
+use cranelift_codegen::ir::StackSlot;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
@@ -22,6 +23,8 @@ pub(crate) struct Chunk {
     pub(super) loaded: u32,
     pub(super) stored: u32,
     pub(super) freed: u32,
+    /// The last write was of a constant zero.
+    pub(super) wiped: u32,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,6 +33,12 @@ pub(super) enum Kind {
     Block,
     /// The memory behind a no-alias parameter of the function under test.
     Exclusive,
+    /// No memory, but what leads from an address in one object to one in another. `None` is the
+    /// heap.
+    Distance {
+        from: ObjectId,
+        to: Option<ObjectId>,
+    },
 }
 
 pub(super) struct Object {
@@ -41,6 +50,8 @@ pub(super) struct Object {
     /// Its address has been written to memory.
     pub(super) address_stored: bool,
     pub(super) volatile: bool,
+    /// The index of its function, and its slot there.
+    pub(super) slot: Option<(usize, StackSlot)>,
 }
 
 /// Why an address cannot be accessed.
@@ -98,9 +109,33 @@ impl Memory {
         let mut noise = fastrand::Rng::with_seed(mix(self.world.seed, address));
         let fresh = |_| if self.tracking { Byte::ARBITRARY } else { Byte::known(noise.u8(..)) };
         let bytes = (0..size).map(fresh).collect();
-        let (live, address_stored, volatile) = (true, false, false);
-        self.objects.push(Object { kind, address, align, bytes, live, address_stored, volatile });
+        let (live, address_stored, volatile, slot) = (true, false, false, None);
+        self.objects.push(Object {
+            kind,
+            address,
+            align,
+            bytes,
+            live,
+            address_stored,
+            volatile,
+            slot,
+        });
         Ok(id)
+    }
+
+    /// A difference of addresses, which is arbitrary but for where it leads.
+    pub(super) fn distance(
+        &mut self,
+        from: ObjectId,
+        to: Option<ObjectId>,
+        bits: u64,
+    ) -> Option<Val> {
+        let kind = Kind::Distance { from, to };
+        let known = self.objects.iter().position(|it| it.kind == kind);
+        let id = known.or_else(|| self.allocate(kind, 0, 1).ok())?;
+        self.release(id);
+        to.into_iter().chain([from]).for_each(|end| self.objects[end].address_stored = true);
+        Some(Val::pointer(id, bits))
     }
 
     pub(super) fn release(&mut self, id: ObjectId) {
@@ -203,6 +238,7 @@ impl Memory {
                 loaded: 0,
                 stored: 0,
                 freed: 0,
+                wiped: 0,
             });
         }
         &mut self.chunks[index]
@@ -245,8 +281,9 @@ impl Memory {
 
     /// Writes located bytes, and says whether that changed them.
     pub(super) fn write(&mut self, address: u64, bytes: &[Byte], by_program: bool) -> bool {
-        let mark = |chunk: &mut Chunk, mask| {
+        let mark = |chunk: &mut Chunk, mask: u32| {
             chunk.changed = true;
+            chunk.wiped &= !mask;
             chunk.stored |= if by_program { mask } else { 0 };
         };
         let mut changed = false;
@@ -255,6 +292,10 @@ impl Memory {
             part.copy_from_slice(&bytes[place]);
         });
         changed
+    }
+
+    pub(super) fn mark_wiped(&mut self, address: u64, len: usize) {
+        self.each_part(address, len, |chunk: &mut Chunk, mask| chunk.wiped |= mask, |_, _| {});
     }
 
     /// Lets the program touch located bytes that the facts promise to be accessible.

@@ -4,6 +4,7 @@ use super::memory::Kind;
 use super::trace::{Event, Moment, ObjectView, Observation, Pin};
 use super::value::{Byte, Val, pointer_in};
 use super::{Frame, Machine, Stop};
+use crate::world::mix;
 use clif_memopt::facts::Memory as Part;
 use cranelift_codegen::ir::{DebugTag, StackSlot, TrapCode};
 
@@ -55,8 +56,18 @@ impl Machine<'_> {
         let (has_srcloc, pins) =
             (self.has_srcloc() && !self.lost_srcloc, self.pins(&moment, sight));
         let sees_whole_heap = *sight == Part::Anything;
-        let borrowed = Vec::new();
-        Observation { moment, has_srcloc, values, borrowed, heap, sees_whole_heap, objects, pins }
+        let (borrowed, stack_trace) = (Vec::new(), self.stack_trace(&moment));
+        Observation {
+            moment,
+            has_srcloc,
+            stack_trace,
+            values,
+            borrowed,
+            heap,
+            sees_whole_heap,
+            objects,
+            pins,
+        }
     }
 
     /// At the end, the caller sees the memory behind no-alias parameters again.
@@ -97,6 +108,13 @@ impl Machine<'_> {
         }
     }
 
+    pub(super) fn stack_trace(&self, moment: &Moment) -> u64 {
+        let is_taken =
+            self.terms.keeps_frames && matches!(moment, Moment::Call(_) | Moment::Trap(_));
+        let frames = self.frames.iter().filter(|_| is_taken);
+        frames.fold(0, |hash, frame| mix(hash, frame.body.index as u64 + 1))
+    }
+
     /// A caller without source locations may be unable to hold those of what is inlined into it,
     /// so every call in progress must have one too.
     pub(super) fn has_srcloc(&self) -> bool {
@@ -120,6 +138,24 @@ impl Machine<'_> {
         roots.sort_unstable();
         roots.dedup();
         roots
+    }
+
+    /// The words that the frames keep only for a collector that scans the stack.
+    pub(super) fn scanned_roots(&self) -> Vec<(Pin, Vec<Byte>)> {
+        let ids = self.frames.iter().flat_map(|frame| {
+            frame.body.roots().iter().map(|slot| frame.objects.start + slot.as_u32() as usize)
+        });
+        let words = ids.map(|id| &self.memory.objects[id].bytes);
+        // A constant is no object, and a small number may be one in disguise.
+        let is_object = |word: u64| word >> 32 != 0 && self.foreign_words.contains(&word);
+        let objects = words.filter(|word| Val::from_bytes(word).exact().is_some_and(is_object));
+        objects.map(|word| (Pin::Root, word.clone())).collect()
+    }
+
+    /// Whether that collector finds a word.
+    pub(super) fn stack_holds(&self, word: &[Byte]) -> bool {
+        let mut ids = self.frames.iter().flat_map(|frame| frame.objects.clone());
+        ids.any(|id| self.memory.objects[id].bytes.chunks(8).any(|found| found == word))
     }
 
     /// What the embedder finds by walking the stack.
@@ -147,7 +183,8 @@ impl Machine<'_> {
                 }));
             }
         }
-        if matches!(moment, Moment::Call(_) | Moment::Destroy(_)) {
+        let is_poll = matches!(moment, Moment::Barrier(opcode) if opcode.is_safepoint());
+        if is_poll || matches!(moment, Moment::Call(_) | Moment::Destroy(_)) {
             let roots = self.roots().into_iter();
             pins.extend(
                 roots.map(|(address, len)| (Pin::StackMap, self.memory.peek(address, len))),

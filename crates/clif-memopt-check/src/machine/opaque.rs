@@ -6,7 +6,8 @@ use super::standard::length;
 use super::trace::{Event, Exception, Fate, Moment, Place, Response};
 use super::value::{Byte, Val, Vals, ones};
 use super::{Machine, Stop};
-use crate::world::mix;
+use crate::world::{ERRNO, mix};
+use clif_memopt::Symbol;
 use clif_memopt::facts::{Access, Extent, FunctionFacts, Memory as Part};
 use cranelift_codegen::ir::{ArgumentPurpose, TrapCode, types};
 use fastrand::Rng;
@@ -174,13 +175,21 @@ impl Machine<'_> {
         mut values: Vec<Vec<Byte>>,
     ) -> Result<Vals, Stop> {
         values.extend(self.read_loans(loans, true)?);
+        self.note_clean(&call.args);
         self.observe(Moment::Call(call.symbol().clone()), values, &facts.reads)?;
+        let roots = if self.replay.is_none() && call.is_unknown() {
+            self.scanned_roots()
+        } else {
+            Vec::new()
+        };
         if let Some(Event::Observation(it)) = self.events.last_mut() {
+            it.pins.extend(roots);
             let read = loans.iter().filter(|loan| loan.reads());
             it.borrowed = read.map(|loan| Place::Argument(loan.index, loan.offset)).collect();
         }
         let (results, fate) =
             self.respond(&call.args, |machine| machine.choose_response(facts, call, loans))?;
+        self.foreign_words.extend(results.iter().map(Val::low));
         if loans.iter().any(|loan| !loan.by_value) {
             let values = self.read_loans(loans, false)?;
             self.observe(Moment::DuringCall, values, &facts.reads)?;
@@ -189,6 +198,7 @@ impl Machine<'_> {
             Fate::Return => Ok(results),
             Fate::Trap => Err(self.trap(CALLEE_TRAP)),
             Fate::Throw(exception) => Err(Stop::Throw(exception)),
+            Fate::LongJump => Err(Stop::LongJump),
             Fate::Exit => Err(Stop::Ended),
         }
     }
@@ -213,8 +223,13 @@ impl Machine<'_> {
             )
         });
         response.results = results.collect();
+        if matches!(call.symbol(), Symbol::Name(name) if name == "__errno_location") {
+            response.results.fill(Val::known(ERRNO));
+        }
         response.returns_argument = facts.returns_param;
-        response.fate = self.choose_fate(&mut rng, facts);
+        let may_jump = self.frames.iter().any(|it| it.setjmp.is_some()) && call.is_unknown();
+        response.fate =
+            if may_jump && rng.bool() { Fate::LongJump } else { self.choose_fate(&mut rng, facts) };
         response
     }
 

@@ -31,8 +31,8 @@ impl Regions {
     }
 }
 
-/// Bytes that a load marked `readonly notrap can_move` has read. They must not change from the
-/// entry of its function to the exit.
+/// Bytes that a `readonly` load has read. They must not change until its function exits, nor since
+/// the entry if the load may move.
 #[derive(Default)]
 pub(super) struct Frozen {
     writes: Vec<Range<u64>>,
@@ -59,12 +59,12 @@ impl Frozen {
         self.frozen.truncate(entry.frozen);
     }
 
-    /// Fails if the bytes were written since `entry`.
-    pub(super) fn freeze(&mut self, entry: Mark, bytes: Range<u64>) -> Result<(), ()> {
+    /// Fails if the load `moves`, and the bytes were written since `entry`.
+    pub(super) fn freeze(&mut self, entry: Mark, bytes: Range<u64>, moves: bool) -> Result<(), ()> {
+        if moves && any_overlaps(&self.writes[entry.writes..], &bytes) {
+            return Err(());
+        }
         if !self.frozen[entry.frozen..].contains(&bytes) {
-            if any_overlaps(&self.writes[entry.writes..], &bytes) {
-                return Err(());
-            }
             self.frozen.push(bytes);
         }
         Ok(())

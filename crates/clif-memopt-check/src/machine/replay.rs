@@ -1,9 +1,9 @@
 //! Runs the output against the trace of the input.
 
 use super::memory::{CHUNK, Kind};
-use super::trace::{Event, Moment, Observation, Response, Trace, VolatileAccess};
+use super::trace::{Event, Moment, Observation, Pin, Response, Trace, VolatileAccess};
 use super::value::{Byte, ObjectId, Val, pointer_in};
-use super::{Code, Machine, Stop, Terms};
+use super::{Code, Machine, Passed, Stop, Terms};
 use crate::input::Input;
 use clif_memopt::facts::Memory as Part;
 use std::collections::BTreeMap;
@@ -19,8 +19,13 @@ pub(crate) struct Scrutiny {
 }
 
 pub(crate) enum Replayed {
-    Agrees,
+    /// It behaves alike, though these values that were clean are not.
+    Agrees {
+        dirty: Vec<Passed>,
+    },
     Differs(String),
+    /// A load faults that the reference did not make, and that may be one which can move.
+    Hoisted(String),
     /// It stopped in this way, somewhere beyond the end of an unfinished reference.
     Outran(String),
     /// The interpreter could not tell.
@@ -34,7 +39,6 @@ pub(super) struct Replay<'a> {
     /// Where the reference's escaped objects lie in this run.
     addresses: BTreeMap<ObjectId, u64>,
     volatile_matched: usize,
-    volatile_marked: usize,
 }
 
 /// Runs function `entry` of the output, and compares it with the reference.
@@ -54,7 +58,14 @@ pub(crate) fn replay(
     let stop = machine.run(entry, &input.args);
     let replay = machine.replay.as_ref().expect("it was given above");
     let difference = match stop {
+        // Such a call need not be made, if nothing uses its block.
+        Stop::Differs(_) | Stop::Undefined(_) if machine.lacks_failed_allocation(replay) => {
+            return Replayed::Unknown("an allocation that sets errno is removed".into());
+        }
         Stop::Differs(how) => Some(how),
+        Stop::LongJump => Some("a `longjmp` finds no frame to return to".into()),
+        Stop::Hoisted(how) if replay.has_outrun() => return Replayed::Unknown(how),
+        Stop::Hoisted(how) => return Replayed::Hoisted(how),
         Stop::Undefined(why) if replay.has_outrun() => {
             return Replayed::Outran(format!("the output is undefined: {why}"));
         }
@@ -67,7 +78,9 @@ pub(crate) fn replay(
         Stop::OutOfFuel => None,
         Stop::Ended | Stop::Throw(_) => machine.audit(replay),
     };
-    difference.map_or(Replayed::Agrees, Replayed::Differs)
+    let is_dirty = |it: &Passed| it.0 < replay.next_event && !machine.clean.contains(it);
+    let dirty = trace.clean.iter().copied().filter(is_dirty).collect();
+    difference.map_or(Replayed::Agrees { dirty }, Replayed::Differs)
 }
 
 fn hex(bytes: &[Byte]) -> String {
@@ -81,7 +94,7 @@ impl<'a> Replay<'a> {
     fn new(trace: &'a Trace, scrutiny: Scrutiny) -> Self {
         let objects = trace.memory.objects.iter().take_while(|it| it.kind == Kind::Exclusive);
         let addresses = objects.map(|it| it.address).enumerate().collect();
-        Self { trace, scrutiny, next_event: 0, addresses, volatile_matched: 0, volatile_marked: 0 }
+        Self { trace, scrutiny, next_event: 0, addresses, volatile_matched: 0 }
     }
 
     fn has_outrun(&self) -> bool {
@@ -133,17 +146,24 @@ impl<'a> Replay<'a> {
         Some(response)
     }
 
+    pub(super) fn is_at(&self, moment: &Moment) -> bool {
+        self.trace.events.get(self.next_event).is_some_and(|event| event.is_at(moment))
+    }
+
+    /// The addresses of the objects that the world has found.
+    pub(super) fn escaped(&self) -> impl Iterator<Item = u64> {
+        self.addresses.values().copied()
+    }
+
     pub(super) fn address_of(&self, id: ObjectId) -> u64 {
         self.addresses[&id]
     }
 
-    /// The reference's volatile accesses must be a subsequence of all that this run makes, and
-    /// at least as many as those that it marks.
-    pub(super) fn access(&mut self, access: VolatileAccess, stored: &Val, is_marked: bool) {
-        self.volatile_marked += usize::from(is_marked);
+    /// The reference's volatile accesses must be a subsequence of all that this run makes.
+    pub(super) fn access(&mut self, access: VolatileAccess, found: &Val) {
         let expected = self.trace.volatile.get(self.volatile_matched);
         let matches = |(it, value): &(_, Val)| {
-            *it == access && (value.bits ^ stored.bits) & !value.arbitrary == 0
+            *it == access && (value.bits ^ found.bits) & !value.arbitrary == 0
         };
         self.volatile_matched += usize::from(expected.is_some_and(matches));
     }
@@ -181,6 +201,11 @@ impl<'a> Replay<'a> {
 impl<'a> Machine<'a> {
     pub(super) fn is_after_cranelift(&self) -> bool {
         self.replay.as_ref().is_some_and(|replay| !replay.scrutiny.before_cranelift)
+    }
+
+    fn lacks_failed_allocation(&self, replay: &Replay) -> bool {
+        let times = replay.trace.failed_allocations.iter();
+        times.filter(|&&time| time <= replay.next_event).count() > self.failed_allocations.len()
     }
 
     pub(super) fn trusts_can_move(&self) -> bool {
@@ -225,9 +250,16 @@ impl<'a> Machine<'a> {
             let agrees = |found: &[Byte]| {
                 found.len() == bytes.len() && bytes.iter().zip(found).all(|(a, b)| a.allows(b.bits))
             };
-            if !pins.iter().any(|(kind, found)| kind == pin && agrees(found)) {
+            let is_found = match pin {
+                Pin::Root => self.stack_holds(bytes),
+                _ => pins.iter().any(|(kind, found)| kind == pin && agrees(found)),
+            };
+            if !is_found {
                 return Err(format!("the frames lack the input's {pin:?} entry [{}]", hex(bytes)));
             }
+        }
+        if expected.stack_trace != self.stack_trace(&expected.moment) {
+            return Err("a stack trace shows other functions".into());
         }
         if replay.scrutiny.before_cranelift && expected.has_srcloc && !self.has_srcloc() {
             return Err("the source location is lost".into());
@@ -289,6 +321,9 @@ impl<'a> Machine<'a> {
                 "the counts (object, change, autoreleases) end as {is:x?}, not {was:x?}"
             ));
         }
+        if last.moment == Moment::Return && self.leaves_a_secret(trace) {
+            return Some("the output leaves bytes in dead memory that the input wipes".into());
+        }
         // Where less is visible after a trap, accesses may cross it.
         if !last.sees_whole_heap || last.moment == Moment::DuringCall {
             return None;
@@ -308,7 +343,7 @@ impl<'a> Machine<'a> {
         if let Some((access, _)) = trace.volatile.get(replay.volatile_matched) {
             return Some(format!("a volatile access is lost, changed or moved: {access:x?}"));
         }
-        (replay.volatile_marked > trace.volatile.len() && !trace.has_implicit_accesses)
+        (self.marked_volatile > trace.marked_volatile && !trace.has_implicit_accesses)
             .then(|| "the output adds a volatile access".into())
     }
 }

@@ -1,12 +1,14 @@
-//! Copies, fills and the allocator. The world sees no such call, so they may come and go.
+//! Copies, fills, comparisons and the allocator. The world sees no such call, so they may come and go.
 
 use super::memory::{Kind, MAX_SIZE};
 use super::value::{Byte, Val};
 use super::{Machine, Stop};
+use crate::world::ERRNO;
 use clif_memopt::facts::Role;
 
 /// Larger allocations fail. Failure depends on nothing else, since allocations may be removed.
 const MAX_ALLOCATION: u64 = 1 << 16;
+const ENOMEM: u32 = 12;
 
 pub(super) fn length(value: &Val) -> Result<u64, Stop> {
     value.exact().ok_or(Stop::undefined("a length is arbitrary"))
@@ -25,7 +27,11 @@ impl Machine<'_> {
             }
             Role::Memset => {
                 let len = length(&args[2])?.min(MAX_SIZE + 1) as usize;
-                self.write_range(&args[0], &vec![args[1].bytes()[0]; len])?;
+                let bytes = vec![args[1].bytes()[0]; len];
+                self.write_range(&args[0], &bytes)?;
+                if len > 0 {
+                    self.note_if_wipe(args[0].low(), &bytes);
+                }
             }
             Role::Malloc => return self.malloc(length(&args[0])?, &[]),
             Role::Calloc => {
@@ -39,8 +45,22 @@ impl Machine<'_> {
         Ok(args[0])
     }
 
+    /// The difference of the first bytes that differ, as glibc gives it.
+    pub(super) fn compare_ranges(&mut self, args: &[Val]) -> Result<Val, Stop> {
+        let len = length(&args[2])?;
+        let (left, right) = (self.read_range(&args[0], len)?, self.read_range(&args[1], len)?);
+        let mut pairs = left.iter().zip(&right);
+        Ok(match pairs.find(|(a, b)| a.bits != b.bits || a.arbitrary | b.arbitrary != 0) {
+            Some((a, b)) if a.arbitrary | b.arbitrary != 0 => Val::new(0, u32::MAX.into()),
+            Some((a, b)) => Val::known(u32::from(a.bits).wrapping_sub(b.bits.into())),
+            None => Val::default(),
+        })
+    }
+
     fn malloc(&mut self, size: u64, contents: &[Byte]) -> Result<Val, Stop> {
         if size > MAX_ALLOCATION {
+            self.failed_allocations.push(self.time());
+            self.memory.write(ERRNO, &Val::known(ENOMEM).bytes()[..4], false);
             return Ok(Val::default());
         }
         let id = self.memory.allocate(Kind::Block, size, 16)?;

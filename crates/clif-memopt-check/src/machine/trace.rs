@@ -15,6 +15,8 @@ pub(crate) enum Moment {
     /// The last release of a counted object.
     Destroy(u64),
     Barrier(Opcode),
+    /// A loop waits for another thread.
+    Poll,
     Trap(TrapCode),
     Return,
     Unwind,
@@ -27,6 +29,7 @@ impl fmt::Display for Moment {
             Self::DuringCall => write!(f, "a callee's second look at memory"),
             Self::Destroy(object) => write!(f, "the last release of object {object:#x}"),
             Self::Barrier(opcode) => write!(f, "`{opcode}`"),
+            Self::Poll => write!(f, "a poll that another thread answers"),
             Self::Trap(code) => write!(f, "trap {code}"),
             Self::Return => write!(f, "the return"),
             Self::Unwind => write!(f, "an uncaught exception"),
@@ -41,6 +44,8 @@ pub(super) enum Pin {
     StackMap,
     DebugSlot,
     DebugTag,
+    /// A word that a collector finds by scanning the stack.
+    Root,
 }
 
 /// An object that has escaped, as it was at some moment.
@@ -54,6 +59,8 @@ pub(crate) struct ObjectView {
 pub(crate) struct Observation {
     pub(crate) moment: Moment,
     pub(super) has_srcloc: bool,
+    /// A hash of the functions that a stack trace shows, where it must stay the same.
+    pub(super) stack_trace: u64,
     /// Arguments or results, then the bytes behind borrowed pointers.
     pub(crate) values: Vec<Vec<Byte>>,
     /// Where those bytes lay.
@@ -81,6 +88,7 @@ pub(crate) enum Fate {
     Return,
     Trap,
     Throw(Exception),
+    LongJump,
     Exit,
 }
 
@@ -112,6 +120,12 @@ pub(crate) enum Event {
     Wake(Response),
 }
 
+impl Event {
+    pub(super) fn is_at(&self, moment: &Moment) -> bool {
+        matches!(self, Self::Observation(it) if it.moment == *moment)
+    }
+}
+
 /// One access to volatile memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct VolatileAccess {
@@ -119,8 +133,8 @@ pub(super) struct VolatileAccess {
     pub(super) time: usize,
     pub(super) is_store: bool,
     pub(super) in_slot: bool,
-    /// An address, or an offset in a slot.
-    pub(super) position: u64,
+    /// An address, or an offset in a slot that must stay whole.
+    pub(super) position: Option<u64>,
     pub(super) len: usize,
 }
 
@@ -134,6 +148,12 @@ pub(crate) struct Trace {
     pub(super) may_tear: bool,
     pub(crate) memory: Memory,
     pub(super) volatile: Vec<(VolatileAccess, super::Val)>,
+    pub(super) marked_volatile: usize,
+    /// The narrow values that were passed with their upper bits clear.
+    pub(crate) clean: Vec<super::Passed>,
+    pub(super) secrets: super::wipes::Secrets,
+    pub(super) escaped: Vec<ObjectId>,
+    pub(super) failed_allocations: Vec<usize>,
     pub(super) counts: Vec<(u64, i64, u32)>,
     /// Some accesses, which the output may spell out, did not count as volatile: those of a
     /// by-value argument's copy, a weak reference's helper, or a callee given a volatile slot.
@@ -144,7 +164,7 @@ impl Trace {
     /// Whether one atomic store directly follows another. Cranelift drops the second if it is the
     /// same, which is as if no other thread had run between them.
     pub(crate) fn has_adjacent_atomic_stores(&self) -> bool {
-        let is_store = |event: &Event| matches!(event, Event::Observation(it) if it.moment == Moment::Barrier(Opcode::AtomicStore));
+        let is_store = |event: &Event| event.is_at(&Moment::Barrier(Opcode::AtomicStore));
         let seen: Vec<_> =
             self.events.iter().filter(|it| !matches!(it, Event::Response(_))).collect();
         seen.windows(2).any(|pair| is_store(pair[0]) && is_store(pair[1]))

@@ -1,6 +1,5 @@
 //! Pure instructions, evaluated by Cranelift's interpreter.
 
-use super::Stop;
 use super::value::{Val, Vals, ones};
 use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::ir::{
@@ -25,24 +24,16 @@ impl<'a> Calculator<'a> {
         Self { frame: Frame::new(func) }
     }
 
-    /// The results of `inst`, or the code with which it traps.
-    pub(super) fn evaluate(
-        &mut self,
-        inst: Inst,
-        args: &[Val],
-    ) -> Result<Result<Vals, TrapCode>, Stop> {
+    /// The results of `inst`, or the code with which it traps; `None` if it lacks the instruction.
+    pub(super) fn evaluate(&mut self, inst: Inst, args: &[Val]) -> Option<Result<Vals, TrapCode>> {
         let dfg = &self.frame.function().dfg;
         let opcode = dfg.insts[inst].opcode();
-        let unsupported = || Stop::Unsupported(format!("the interpreter lacks `{opcode}`"));
         let arbitrary = args.iter().any(|arg| arg.arbitrary != 0);
-        if arbitrary && opcode.can_trap() {
-            return Err(Stop::undefined("a trap depends on arbitrary bits"));
-        }
         let mut operands = dfg.inst_args(inst).iter().chain(dfg.inst_results(inst));
         let has_rare_floats =
             operands.any(|&it| matches!(dfg.value_type(it).lane_type(), types::F16 | types::F128));
-        if !is_implemented(&dfg.insts[inst]) || has_rare_floats && !args.is_empty() {
-            return Err(unsupported());
+        if !is_implemented(&dfg.insts[inst]) || has_rare_floats {
+            return None;
         }
         for (&name, arg) in dfg.inst_args(inst).iter().zip(args) {
             let ty = dfg.value_type(name);
@@ -55,10 +46,10 @@ impl<'a> Calculator<'a> {
             Ok(Ok(ControlFlow::Assign(results))) => {
                 let types = dfg.inst_results(inst).iter().map(|&name| dfg.value_type(name));
                 let convert = |(value, ty)| result(opcode, value, ty, arbitrary);
-                Ok(Ok(results.iter().zip(types).map(convert).collect()))
+                Some(Ok(results.iter().zip(types).map(convert).collect()))
             }
-            Ok(Ok(ControlFlow::Trap(CraneliftTrap::User(code)))) => Ok(Err(code)),
-            _ => Err(unsupported()),
+            Ok(Ok(ControlFlow::Trap(CraneliftTrap::User(code)))) => Some(Err(code)),
+            _ => None,
         }
     }
 }

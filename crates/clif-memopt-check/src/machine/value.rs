@@ -51,6 +51,8 @@ pub(crate) struct Val {
     pub(crate) bits: u128,
     pub(crate) arbitrary: u128,
     origins: [u16; 16],
+    /// It is an `i8` or an `i16`, and the rest of its register is zero.
+    pub(super) is_clean: bool,
 }
 
 /// A mask of the low `bits` bits.
@@ -60,7 +62,7 @@ pub(crate) fn ones(bits: u32) -> u128 {
 
 impl Val {
     pub(crate) fn new(bits: u128, arbitrary: u128) -> Self {
-        Self { bits, arbitrary, origins: [0; 16] }
+        Self { bits, arbitrary, origins: [0; 16], is_clean: false }
     }
 
     pub(crate) fn known(bits: impl Into<u128>) -> Self {
@@ -71,7 +73,7 @@ impl Val {
     pub(crate) fn pointer(object: ObjectId, address: u64) -> Self {
         let first = (object as u16 + 1) << 3;
         let origins = std::array::from_fn(|i| if i < 8 { first + i as u16 } else { 0 });
-        Self { bits: address.into(), arbitrary: ones(64), origins }
+        Self { bits: address.into(), arbitrary: ones(64), origins, is_clean: false }
     }
 
     /// The object from whose address the low 64 bits were computed.
@@ -126,7 +128,7 @@ impl Val {
         for (i, byte) in bytes.iter().enumerate() {
             (bits[i], arbitrary[i], origins[i]) = (byte.bits, byte.arbitrary, byte.origin);
         }
-        Self { bits: u128::from_le_bytes(bits), arbitrary: u128::from_le_bytes(arbitrary), origins }
+        Self { origins, ..Self::new(u128::from_le_bytes(bits), u128::from_le_bytes(arbitrary)) }
     }
 
     /// Piece number `index`, where each has `size` bytes.

@@ -7,14 +7,16 @@
 mod object;
 mod script;
 
+use self::object::{Object, Traps};
 use crate::generate::Program;
-use crate::machine::{self, Code, Event, Moment, Trace};
+use crate::machine::{self, Event, Moment, Replayed, Trace};
+use crate::output::Output;
 use crate::summary::Summary;
 use crate::target::{Target, with_setting};
+use crate::trial::Trial;
 use crate::world::{HEAP, PAGE, READ_ONLY, TRANSIENT};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use cranelift_codegen::ir::{Function, TrapCode};
-use object::{Object, Traps};
 use script::Script;
 use std::fs::{self, File};
 use std::ops::Range;
@@ -94,7 +96,7 @@ impl NativeRunner {
     }
 
     fn compare(&self, programs: &[Program], outputs: &[Vec<Function>]) -> Result<usize> {
-        let mut object = Object::new(self.target.isa())?;
+        let mut object = Object::new(self.target);
         let mut runs = Vec::new();
         for (index, (program, output)) in programs.iter().zip(outputs).enumerate() {
             runs.extend(
@@ -178,14 +180,21 @@ fn prepare(
         ("input", object.add(program, &before)?),
         ("output", object.add(program, &after.collect::<Vec<_>>())?),
     ];
-    let code = Code::new(input, &checker.facts);
+    let unchanged = Output { direct: input.to_vec(), compiled: None };
+    let trial = Trial::new(checker, input, &unchanged);
     let mut runs = Vec::new();
     for (entry, func) in input.iter().enumerate() {
         for input in program.inputs(entry) {
-            let trace = machine::record(&code, &checker.terms, entry, &input, checker.patience);
-            let Some(trace) = trace.ok().filter(|it| !it.unfinished) else {
+            let Some(mut trace) = trial.record(entry, &input, 1).ok().filter(|it| !it.unfinished)
+            else {
                 continue;
             };
+            // What Cranelift alone gets wrong, it may get wrong after us.
+            match trial.stock(entry, &input, &trace) {
+                Replayed::Hoisted(_) => continue,
+                Replayed::Agrees { dirty } => trace.clean.retain(|it| !dirty.contains(it)),
+                _ => trace.clean.clear(),
+            }
             let script = Script::new(program, &input.args, &trace);
             runs.extend(versions.iter().map(|(version, entries)| Run {
                 line: script.line(entries[entry]),

@@ -26,7 +26,9 @@ impl Script {
         for (offset, &arg) in (0..).step_by(8).zip(args) {
             script.before += &bytes_command('w', (VALUES, offset), &Val::known(arg).bytes()[..8]);
         }
-        trace.events.iter().for_each(|event| script.event(program, event));
+        for (time, event) in trace.events.iter().enumerate() {
+            script.event(program, event, |index| trace.clean.contains(&(time, index)));
+        }
         script
     }
 
@@ -34,7 +36,7 @@ impl Script {
         format!("{}g {function:x} {}\n", self.before, self.after)
     }
 
-    fn event(&mut self, program: &Program, event: &Event) {
+    fn event(&mut self, program: &Program, event: &Event, is_clean: impl Fn(usize) -> bool) {
         match event {
             Event::Observation(seen) => {
                 self.after += &match &seen.moment {
@@ -45,7 +47,7 @@ impl Script {
                     // The runtime has no part in atomic operations.
                     _ => return,
                 };
-                self.expect(seen);
+                self.expect(seen, is_clean);
             }
             Event::Response(response) | Event::Wake(response) => {
                 for (place, bytes) in &response.writes {
@@ -60,10 +62,14 @@ impl Script {
         }
     }
 
-    fn expect(&mut self, seen: &Observation) {
+    fn expect(&mut self, seen: &Observation, is_clean: impl Fn(usize) -> bool) {
         let (values, borrowed) = seen.values.split_at(seen.values.len() - seen.borrowed.len());
         for (index, bytes) in (0..).zip(values) {
             self.after += &bytes_command('x', (VALUES, 8 * index), bytes);
+            if is_clean(index as usize) {
+                let (place, rest) = ((VALUES, 8 * index + bytes.len() as u64), 4 - bytes.len());
+                self.after += &bytes_command('x', place, &[Byte::known(0); 4][..rest]);
+            }
             if let Some((id, address)) = pointer_in(bytes)
                 && let Some(object) = seen.objects.iter().find(|it| it.id == id)
             {

@@ -58,6 +58,8 @@ fn checker(session: &Session, program: &Program, sampling: &Sampling) -> Result<
         .facts(facts)
         .visible_after_trap(settings.visible_after_trap.map(Into::into).unwrap_or_default())
         .module_wide_regions(settings.module_wide_regions)
+        .module_wide_source_locations(settings.module_wide_source_locations)
+        .optimize_visible_memory(settings.optimize_visible_memory)
         .inputs(sampling.inputs.get())
         .seed(sampling.seed))
 }

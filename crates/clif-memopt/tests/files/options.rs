@@ -21,6 +21,7 @@ pub(crate) struct Options {
     facts: Facts,
     visible_after_trap: Memory,
     module_wide_regions: bool,
+    optimizes_visible_memory: bool,
     settings: Vec<(String, String)>,
 }
 
@@ -59,6 +60,7 @@ impl Default for Options {
             facts: common_facts(),
             visible_after_trap: Memory::Anything,
             module_wide_regions: false,
+            optimizes_visible_memory: false,
             settings: vec![("enable_verifier".into(), "true".into())],
         }
     }
@@ -81,7 +83,7 @@ impl Options {
             ("default-inlining", _) => self.inlining = None,
             ("no-summaries", _) => self.config = config.summaries(false),
             ("libcalls", _) => self.config = config.libcalls(true),
-            ("optimize-visible-memory", _) => self.config = config.optimize_visible_memory(true),
+            ("optimize-visible-memory", _) => self.optimizes_visible_memory = true,
             ("module-wide-regions", _) => self.module_wide_regions = true,
             ("visible-after-trap", "nothing") => self.visible_after_trap = Memory::Nothing,
             ("visible-after-trap", id) => {
@@ -119,6 +121,7 @@ impl Options {
             .facts(self.facts.clone())
             .visible_after_trap(self.visible_after_trap.clone())
             .module_wide_regions(self.module_wide_regions)
+            .optimize_visible_memory(self.optimizes_visible_memory)
     }
 
     pub(crate) fn checker(&self, isa: OwnedTargetIsa) -> Checker {
@@ -126,6 +129,7 @@ impl Options {
             .facts(self.facts.clone())
             .visible_after_trap(self.visible_after_trap.clone())
             .module_wide_regions(self.module_wide_regions)
+            .optimize_visible_memory(self.optimizes_visible_memory)
     }
 
     pub(crate) fn isa(&self, target: Target) -> Result<OwnedTargetIsa> {

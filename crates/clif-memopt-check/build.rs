@@ -1,0 +1,1 @@
+../clif-memopt/build.rs

@@ -1,0 +1,1 @@
+../../../crates/clif-memopt-check/build.rs
