@@ -1,5 +1,6 @@
 //! The command line's grammar. The doc comments are the text of `--help`.
 
+use crate::explain::Filter;
 use crate::facts::MemorySpec;
 use crate::input::target;
 use clap::{Args, Parser, Subcommand, ValueEnum};
@@ -153,16 +154,31 @@ pub(crate) struct Options {
     /// Count loads, stores, calls, frame bytes and code bytes, before and after
     #[arg(long, help_heading = "Diagnostics")]
     pub stats: bool,
-    /// Say what was done, and why the rest was left alone
+    /// Say what was done, why the rest was left alone, and what would help
     #[arg(long, value_enum, value_name = "FORMAT", help_heading = "Diagnostics")]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "text")]
     pub explain: Option<Format>,
+    /// Explain only the function with this name, or else those that have it in theirs; repeatable
+    #[arg(long, value_name = "NAME", help_heading = "Diagnostics")]
+    pub explain_function: Vec<String>,
+    /// Explain only these: `applied`, `kept`, `skipped`, `all`, or the names of rules or obstacles
+    #[arg(long, value_name = "KIND,...", value_delimiter = ',', help_heading = "Diagnostics")]
+    #[arg(value_parser = Filter::parse_kind)]
+    pub explain_kind: Vec<String>,
     /// Write the explanations here, or to standard output for `-`, instead of to standard error
     #[arg(long, value_name = "FILE", requires = "explain", help_heading = "Diagnostics")]
     pub explain_output: Option<PathBuf>,
     /// Print the seconds that were spent
     #[arg(long, help_heading = "Diagnostics")]
     pub time: bool,
+}
+
+impl Options {
+    /// How to explain. A filter alone asks for text.
+    pub(crate) fn explain_format(&self) -> Option<Format> {
+        let has_filter = !self.explain_function.is_empty() || !self.explain_kind.is_empty();
+        self.explain.or(has_filter.then_some(Format::Text))
+    }
 }
 
 /// A list that is one argument, where clap would take a `Vec` for several.

@@ -1,6 +1,6 @@
 //! The steps that all commands share: read, optimize, compile, and say what happened.
 
-use crate::args::Options;
+use crate::args::{Format, Options};
 use crate::backend::{self, Code};
 use crate::input::target::Destination;
 use crate::input::{Program, Source};
@@ -26,6 +26,7 @@ pub(crate) struct Session<'a, 'io> {
     library_time: Duration,
     cranelift_time: Option<Duration>,
     run_time: Option<Duration>,
+    explain_format: Option<Format>,
     /// What `--explain-output` will receive.
     explanations: Vec<u8>,
 }
@@ -66,13 +67,15 @@ impl<'a, 'io> Session<'a, 'io> {
             library_time: Duration::ZERO,
             cranelift_time: None,
             run_time: None,
+            explain_format: options.explain_format(),
             explanations: Vec::new(),
         })
     }
 
-    /// Gathers remarks even without `--explain`.
+    /// Gathers remarks for a page, to which the filters then apply.
     pub(crate) fn with_remarks(mut self) -> Self {
         self.setup.wants_remarks = true;
+        self.explain_format = self.options.explain;
         self
     }
 
@@ -138,8 +141,9 @@ impl<'a, 'io> Session<'a, 'io> {
         let verdict: Result<()> = verdicts.into_iter().collect();
         verdict.context("the optimizer made invalid code; `--verify-passes` finds the pass")?;
 
-        if let Some(format) = self.options.explain {
-            explain::write(&mut self.explanations, format, program, optimized)?;
+        if let Some(format) = self.explain_format {
+            let findings = explain::Findings::new(self, program, optimized)?;
+            explain::write(&mut self.explanations, format, &findings)?;
             if self.options.explain_output.is_none() {
                 self.streams.stderr.write_all(&std::mem::take(&mut self.explanations))?;
             }

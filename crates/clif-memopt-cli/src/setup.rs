@@ -31,7 +31,7 @@ impl Setup {
         let setup = Self {
             settings: options.settings.clone(),
             facts: facts.collect::<Result<_>>()?,
-            wants_remarks: options.explain.is_some(),
+            wants_remarks: options.explain_format().is_some(),
             wants_time: options.time,
             wants_pass_times: options.stats,
         };

@@ -82,7 +82,7 @@ impl Gate {
                 AnyEntity::Inst(inst) => func.srcloc(inst),
                 _ => SourceLoc::default(),
             };
-            self.stats.remarks.push(Remark { subject, srcloc, kind });
+            self.stats.remarks.push(Remark::new(subject, srcloc, kind));
         }
     }
 

@@ -82,4 +82,5 @@ type Set<T> = hashbrown::HashSet<T, rustc_hash::FxBuildHasher>;
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]
 #[doc = include_str!("../../../docs/adopting.md")]
+#[doc = include_str!("../../../docs/modules.md")]
 struct Manual;

@@ -7,7 +7,7 @@ use crate::model::callees::Callees;
 use crate::model::fit::{check_fit, misfit};
 use crate::model::program::{Defined, Program};
 use crate::pipeline::{self, Task, Workbench};
-use crate::remark::{RemarkKind, Skip};
+use crate::remark::{Obstacle, RemarkKind, Skip};
 use crate::{Config, Stats};
 use alloc::boxed::Box;
 use cranelift_codegen::ir::entities::AnyEntity;
@@ -174,6 +174,8 @@ pub(crate) struct Job<'a> {
 pub(crate) struct Outcome {
     pub(crate) stats: Stats,
     pub(crate) defined: Option<Box<Defined>>,
+    /// Why its body is not fit to be inlined, if remarks are wanted.
+    pub(crate) refusal: Option<Obstacle>,
     /// How much inlining added.
     pub(crate) growth: u64,
 }
@@ -208,12 +210,20 @@ impl Workspace {
         if gate.stats.over_budget {
             gate.remark(func, AnyEntity::Function, RemarkKind::Skipped(Skip::OverBudget));
         }
+        for remark in &mut gate.stats.remarks {
+            remark.function = program.by_name(job.symbol).into();
+        }
+        let refusal = match &defined {
+            None if !job.is_exported => None,
+            None => Some(Obstacle::CalleeSkipped),
+            Some(_) => gate.obstacle(AnyEntity::Function).map(|it| it.0),
+        };
         log::debug!("{}: {} rewrites", job.symbol, gate.rewrites);
         if let (Some(now), Some(started)) = (config.clock, started) {
             gate.stats.time = now().saturating_sub(started);
         }
 
-        Ok(Outcome { stats: gate.stats, defined, growth })
+        Ok(Outcome { stats: gate.stats, defined, refusal, growth })
     }
 }
 

@@ -1,5 +1,7 @@
 //! Explanations of what was done, and of what was left alone.
 
+use crate::Symbol;
+use crate::named::named_enum;
 use crate::rule::Rule;
 use core::fmt;
 use cranelift_codegen::ir::entities::AnyEntity;
@@ -9,12 +11,25 @@ use cranelift_codegen::ir::{Inst, SourceLoc};
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Remark {
+    /// The function that it is in, by its declared or bound name if it has one.
+    pub function: Symbol,
     /// The instruction, stack slot or block that it is about, or the function.
     pub subject: AnyEntity,
     /// The subject's source location, if it is an instruction that has one.
     pub srcloc: SourceLoc,
     /// What happened.
     pub kind: RemarkKind,
+    /// For what was kept: the function that the blocker calls, or else the subject.
+    pub callee: Option<Symbol>,
+    /// For what was kept: how many loops are round it or, for a slot, round its deepest access.
+    pub loop_depth: u32,
+}
+
+impl Remark {
+    /// Its function is filled in once that has been optimized.
+    pub(crate) fn new(subject: AnyEntity, srcloc: SourceLoc, kind: RemarkKind) -> Self {
+        Self { function: Symbol::Address(0), subject, srcloc, kind, callee: None, loop_depth: 0 }
+    }
 }
 
 /// What happened to the subject of a [`Remark`].
@@ -34,73 +49,59 @@ pub enum RemarkKind {
     Skipped(Skip),
 }
 
-/// Why a slot, load, store, copy or call was left in place.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Obstacle {
-    /// A stack map, key or debug tag exposes the slot, or it may be a root for a collector.
-    Pinned,
-    /// The facts mark the memory as volatile or shared.
-    Volatile,
-    /// The address is passed to a callee that may keep it.
-    KeptByCallee,
-    /// A callee accesses the slot.
-    UsedByCallee,
-    /// The address is stored, returned or used in a way that cannot be followed.
-    Escapes,
-    /// The slot is accessed at an offset or with a length that is not constant.
-    VariableOffset,
-    /// An access lies outside the slot.
-    OutOfRange,
-    /// The data is too large for registers or inline code.
-    TooLarge,
-    /// A call may read or write the memory.
-    Call,
-    /// Another access may touch the same bytes.
-    MayAlias,
-    /// A store with an alias region may write a copy's source, and a copy has no region.
-    TaggedSource,
-    /// A trap could tell the difference.
-    MayTrap,
-    /// An atomic operation or an unknown instruction orders it.
-    Barrier,
-    /// The loop may be waiting for another thread to change it.
-    Poll,
-    /// The program needs it: it reads bytes not yet known, or writes bytes used later.
-    Needed,
-    /// The change would cost more than it saves.
-    Unprofitable,
-    /// The search reached its limit.
-    TooFar,
+named_enum! {
+    /// Why a slot, load, store, copy or call was left in place.
+    Obstacle {
+        Pinned "pinned" "a stack map, key or debug tag exposes the slot, or a collector may scan it",
+        Volatile "volatile" "the memory is marked volatile or shared",
+        KeptByCallee "kept-by-callee" "its address goes to a callee that may store it",
+        UsedByCallee "used-by-callee" "a callee accesses it",
+        Escapes "escapes" "its address is stored, returned or used in unknown arithmetic",
+        VariableOffset "variable-offset" "its offset or length is not constant",
+        OutOfRange "out-of-range" "an access lies outside the slot",
+        TooLarge "too-large" "it is too large for registers or inline code",
+        Call "call" "a call may touch the same memory",
+        MayAlias "may-alias" "another access may touch the same bytes",
+        TaggedSource "tagged-source" "a store with an alias region may write its source",
+        MayTrap "may-trap" "a trap could tell the difference",
+        Barrier "barrier" "an atomic operation or an unknown instruction orders it",
+        Poll "poll" "the loop may be waiting for another thread to change it",
+        Needed "needed" "another access reads or changes the same bytes",
+        Unprofitable "unprofitable" "the change would cost more than it saves",
+        TooFar "too-far" "the search reached its limit",
+        NothingFound "nothing-found" "nothing was found that makes it redundant",
+        OnlyAddress "only-address" "its contents are in registers or unused, but its address is still passed on",
+        AsWritten "as-written" "at these settings Cranelift makes every access, and so do we",
+        SwitchedOff "switched-off" "the pass is off, or the fuel ran out",
+        InliningOff "inlining-off" "not inlined: inlining is off",
+        MayShowFrame "may-show-frame" "not inlined: a stack trace or a debugger could show the callee's frame",
+        NoBody "no-body" "not inlined: the callee's body is not here",
+        IndirectCall "indirect-call" "not inlined: the callee is not known",
+        DefinedLater "defined-later" "not inlined: the callee was not defined before its caller",
+        Recursive "recursive" "not inlined: the call is recursive",
+        Replaceable "replaceable" "not inlined: the callee may be replaced, or shares its name",
+        InliningForbidden "inlining-forbidden" "not inlined: the facts forbid it",
+        CalleeSkipped "callee-skipped" "not inlined: the callee was not optimized",
+        CalleeTooLarge "callee-too-large" "not inlined: the callee is too large",
+        NotWorthInlining "not-worth-inlining" "not inlined: the callee is too large for what this call would save",
+        NoRoom "no-room" "not inlined: the caller or its module has grown enough",
+        CannotInline "cannot-inline" "not inlined: a signature, frame, handler or debug tag would not carry over",
+    }
 }
 
 impl Obstacle {
     /// What stands in the way.
     pub fn reason(self) -> &'static str {
-        match self {
-            Self::Pinned => {
-                "a stack map, key or debug tag exposes the slot, or a collector may scan it"
-            }
-            Self::Volatile => "the memory is marked volatile or shared",
-            Self::KeptByCallee => "its address goes to a callee that may keep it",
-            Self::UsedByCallee => "a callee accesses it",
-            Self::Escapes => "its address is stored, returned or used in unknown arithmetic",
-            Self::VariableOffset => "its offset or length is not constant",
-            Self::OutOfRange => "an access lies outside the slot",
-            Self::TooLarge => "it is too large",
-            Self::Call => "a call may touch the same memory",
-            Self::MayAlias => "another access may touch the same bytes",
-            Self::TaggedSource => "a store with an alias region may write its source",
-            Self::MayTrap => "a trap could tell the difference",
-            Self::Barrier => "an atomic operation or an unknown instruction orders it",
-            Self::Poll => "the loop may be waiting for another thread to change it",
-            Self::Needed => "the program needs it",
-            Self::Unprofitable => "the change would cost more than it saves",
-            Self::TooFar => "the search reached its limit",
-        }
+        self.summary()
     }
 
-    /// The fact or change that would remove the obstacle, if there is one.
+    /// Whether it says why a call was not inlined.
+    pub fn is_about_inlining(self) -> bool {
+        self >= Self::InliningOff
+    }
+
+    /// The facts or changes that can remove an obstacle of this kind, though another may lie behind
+    /// it. `memopt --explain` tries them, and names only those that work.
     pub fn remedy(self) -> Option<&'static str> {
         Some(match self {
             Self::KeptByCallee => "describe the parameter as borrowed, or turn inlining on",
@@ -112,6 +113,8 @@ impl Obstacle {
                 "mark accesses `notrap`, describe the pointer as dereferenceable, \
                  or narrow what is visible after a trap"
             }
+            Self::AsWritten => "mark the volatile accesses, and optimize visible memory",
+            Self::DefinedLater => "define callees first, or defer the module",
             _ => return None,
         })
     }

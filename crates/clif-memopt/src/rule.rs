@@ -5,10 +5,10 @@ use crate::named::named_enum;
 named_enum! {
     /// One kind of rewrite.
     Rule {
-        PromoteSlot "promote-slot" "kept a slot in SSA values",
-        SplitSlot "split-slot" "kept part of a slot in SSA values",
-        StoreWhenNeeded "store-when-needed" "kept a slot in SSA values, and in memory only where it escapes or is lent",
-LoadOnEdges "load-on-edges" "moved loads through a block parameter onto its edges",
+        PromoteSlot "promote-slot" "promoted a slot to SSA values",
+        SplitSlot "split-slot" "promoted part of a slot to SSA values",
+        StoreWhenNeeded "store-when-needed" "promoted a slot, and stored it only where it escapes or is lent",
+        LoadOnEdges "load-on-edges" "moved loads through a block parameter onto its edges",
         AccessEachArm "access-each-arm" "turned accesses through a choice of slots into accesses to each",
         SimplifyCondition "simplify-condition" "made a branch test the comparison behind its condition",
         FoldBranch "fold-branch" "replaced a branch whose outcome is known by a jump",
@@ -27,7 +27,7 @@ RemoveParam "remove-param" "removed block parameters that always receive one val
         ForwardConstant "forward-constant" "replaced a load of constant data by its value",
         ForwardAcrossJoin "forward-across-join" "replaced a load by what each path knows",
         ReloadOnRarePath "reload-on-rare-path" "moved a load onto the paths that lack its value",
-        CarryRoundLoop "carry-round-loop" "kept a loaded value in a register round a loop",
+        CarryRoundLoop "carry-round-loop" "carried a loaded value round a loop in a register",
         RemoveUnreadStore "remove-unread-store" "removed a write to an object that is never read",
         RemoveOverwritten "remove-overwritten" "removed a write that is overwritten before it is seen",
         RemoveStoreBeforeDeath "remove-store-before-death" "removed a write to an object that then dies",

@@ -44,7 +44,7 @@ pub(super) fn file(
 
     // The checker optimizes copies of its own, and keeps no statistics.
     let options = session.options;
-    if options.stats || options.time || options.explain.is_some() {
+    if options.stats || options.time || session.setup.wants_remarks {
         session.optimize(&program)?;
     }
     Ok(())

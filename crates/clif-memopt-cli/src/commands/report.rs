@@ -1,5 +1,6 @@
 //! `memopt report`.
 
+use crate::explain::Findings;
 use crate::input::target::Destination;
 use crate::output;
 use crate::report::{self, Comparison};
@@ -11,11 +12,10 @@ pub(super) fn run(session: Session, input: &Path, output: &Path) -> Result<()> {
     let mut session = session.with_remarks();
     let program = session.read(input, Destination::Object)?;
     let optimized = session.optimize(&program)?;
-    let pairs: Vec<_> =
-        program.functions.iter().zip(&optimized).filter(|it| it.1.is_emitted).collect();
-    let comparisons = session
-        .each("comparing", &pairs, |&(before, after)| Comparison::new(&program, before, after));
-    let page = report::page(&program, comparisons);
+    let findings = Findings::new(&session, &program, &optimized)?;
+    let functions = &findings.filter.functions;
+    let comparisons = session.each("comparing", functions, |&at| Comparison::new(&findings, at));
+    let page = session.busy("writing", || report::page(&findings, comparisons));
     output::write(output, page.as_bytes(), session.streams.stdout)?;
     session.finish()
 }

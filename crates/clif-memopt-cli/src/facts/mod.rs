@@ -9,7 +9,7 @@ pub(crate) use values::{MemorySpec, Name, from_hex};
 use crate::input::Source;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clif_memopt::Symbol;
-use clif_memopt::facts::{Facts, RefCounting};
+use clif_memopt::facts::{Facts, FunctionFacts, RefCounting};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use std::collections::{BTreeMap, HashSet};
@@ -27,6 +27,8 @@ const VERSION: i64 = 1;
 pub(crate) enum Addition {
     Preset(fn(Facts) -> Facts),
     File(Arc<Source>),
+    /// What `--explain` tries.
+    Functions(Arc<[(Symbol, FunctionFacts)]>),
 }
 
 impl Addition {
@@ -43,6 +45,9 @@ impl Addition {
         match self {
             Self::Preset(add) => Ok(add(facts)),
             Self::File(source) => add_file(facts, source),
+            Self::Functions(all) => {
+                Ok(all.iter().cloned().fold(facts, |facts, (name, it)| facts.function(name, it)))
+            }
         }
     }
 }

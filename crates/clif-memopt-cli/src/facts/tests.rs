@@ -1,5 +1,5 @@
 use super::*;
-use clif_memopt::facts::{Access, Extent, FunctionFacts, Inline, Memory, Role};
+use clif_memopt::facts::{Access, Extent, Inline, Memory, Role};
 use cranelift_codegen::ir::{StackSlot, UserExternalName};
 
 fn read(text: &str) -> Result<Facts> {

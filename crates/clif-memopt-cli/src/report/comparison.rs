@@ -1,8 +1,8 @@
 //! What the report says about one function.
 
 use crate::backend;
-use crate::explain::{self, Explanation};
-use crate::input::{Parsed, Program};
+use crate::explain::{Explanation, Findings, title, weight};
+use crate::input::Parsed;
 use crate::session::Optimized;
 use crate::stats::Size;
 use clif_memopt::ReadableWriter;
@@ -19,23 +19,27 @@ type Notes = HashMap<AnyEntity, Vec<String>>;
 
 /// How many loads or stores a call counts as.
 pub(super) const CALL_COST: i64 = 10;
-/// How often a loop is taken to repeat.
-pub(super) const LOOP_TRIPS: i64 = 8;
-/// Deeper loops count as this deep.
-const DEEPEST_LOOP: u32 = 4;
 
+/// One function's figures.
 pub(crate) struct Comparison<'a> {
+    index: usize,
     pub(super) input: &'a Parsed,
     pub(super) output: &'a Optimized,
-    pub(super) before: Side,
-    pub(super) after: Side,
-    pub(super) slots: Vec<SlotFate>,
+    /// Without and with our passes.
+    pub(super) sizes: [Size; 2],
+    /// The estimated cost that our passes removed.
+    pub(super) gain: i64,
+}
+
+/// What the page shows of a function that is opened.
+pub(super) struct Details {
+    pub before: Side,
+    pub after: Side,
+    pub slots: Vec<SlotFate>,
 }
 
 /// The function with or without our passes.
 pub(super) struct Side {
-    pub size: Size,
-    pub cost: i64,
     /// With remarks as comments.
     pub clif: String,
     /// Cranelift's listing, or why there is none.
@@ -51,11 +55,20 @@ pub(super) struct SlotFate {
 }
 
 impl<'a> Comparison<'a> {
-    pub(crate) fn new(program: &Program, input: &'a Parsed, output: &'a Optimized) -> Self {
+    pub(crate) fn new(findings: &Findings<'a>, index: usize) -> Self {
+        let (input, output) = (&findings.program.functions[index], &findings.optimized[index]);
+        let isa = &*findings.program.isa;
+        let size = |func| Size::of(func, backend::compile(func, isa, false).ok().as_ref());
+        let gain = cost(&input.func) - cost(&output.func);
+        Self { index, input, output, sizes: [&input.func, &output.func].map(size), gain }
+    }
+
+    pub(super) fn details(&self, findings: &Findings) -> Details {
+        let (program, Self { input, output, .. }) = (findings.program, self);
         // What we did goes beside the input, and what we kept beside the output.
         let (mut done, mut kept, mut all) = (Notes::new(), Notes::new(), Notes::new());
-        let explanations = explain::function(&program.source, input, output);
-        for (remark, it) in output.stats.remarks().iter().zip(&explanations) {
+        for remark in findings.filter.of(output) {
+            let it = &findings.explain(self.index, remark);
             let note = note(it);
             all.entry(remark.subject).or_default().push(note.clone());
             let notes = if it.kind == "applied" && it.subject.line.is_some() {
@@ -65,31 +78,21 @@ impl<'a> Comparison<'a> {
             };
             notes.entry(remark.subject).or_default().push(note);
         }
-        Self {
+        Details {
             before: Side::new(&input.func, &*program.isa, &done),
             after: Side::new(&output.readable(), &*program.isa, &kept),
             slots: slot_fates(input, &output.func, all),
-            input,
-            output,
         }
     }
 
-    /// The function's name, demangled if it is from Rust.
     pub(super) fn title(&self) -> String {
-        let name = self.input.func.name.to_string();
-        let demangled = rustc_demangle::try_demangle(name.trim_start_matches('%'));
-        demangled.map(|path| format!("{path:#}")).unwrap_or(name)
-    }
-
-    /// The estimated cost that our passes removed.
-    pub(super) fn gain(&self) -> i64 {
-        self.before.cost - self.after.cost
+        title(&self.input.func.name)
     }
 }
 
 fn note(it: &Explanation) -> String {
-    let blocker = it.blocker.as_ref().map(|place| format!(", at `{}`", place.shown()));
-    let remedy = it.remedy.map(|remedy| format!(". Help: {remedy}"));
+    let blocker = it.blocker.as_ref().map(|place| format!(", at `{}`", place.shown));
+    let remedy = it.remedy.as_ref().map(|remedy| format!(". Help: {remedy}"));
     format!("{}{}{}", it.message, blocker.unwrap_or_default(), remedy.unwrap_or_default())
 }
 
@@ -97,8 +100,6 @@ impl Side {
     fn new(func: &Function, isa: &dyn TargetIsa, notes: &Notes) -> Self {
         let code = backend::compile(func, isa, true);
         Self {
-            size: Size::of(func, code.as_ref().ok()),
-            cost: cost(func),
             clif: ReadableWriter::print_with_notes(func, &|it| notes.get(&it).map_or(&[], |it| it)),
             machine_code: match code {
                 Ok(code) => instructions(&code.compiled.vcode.unwrap_or_default()),
@@ -120,8 +121,8 @@ fn cost(func: &Function) -> i64 {
     loops.compute(func, &cfg, &DominatorTree::with_function(func, &cfg));
     let cost_of = |block| {
         let size = Size::of_instructions(func, func.layout.block_insts(block));
-        let depth = (loops.loop_level(block).level() as u32).min(DEEPEST_LOOP);
-        ((size.loads + size.stores) as i64 + size.calls as i64 * CALL_COST) * LOOP_TRIPS.pow(depth)
+        let trips = weight(loops.loop_level(block).level() as u32) as i64;
+        ((size.loads + size.stores) as i64 + size.calls as i64 * CALL_COST) * trips
     };
     func.layout.blocks().map(cost_of).sum()
 }

@@ -1,16 +1,25 @@
 //! The report's markup. `html!` escapes all that it splices, so the input's text stays text.
 
-use super::comparison::{CALL_COST, Comparison, LOOP_TRIPS, SlotFate};
-use crate::input::Program;
+use super::comparison::{CALL_COST, Comparison, Details, SlotFate};
+use crate::explain::{Findings, LOOP_TRIPS};
 use crate::stats::{Size, Totals, change};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use std::cmp::Reverse;
 
-pub(crate) fn page(program: &Program, mut functions: Vec<Comparison>) -> String {
-    functions.sort_by_key(|it| Reverse(it.gain()));
+/// What the functions may take of the page, in bytes, and what any one listing may take of that.
+/// With a filter, listings are whole.
+const MOST_BYTES: usize = 8_000_000;
+const LONGEST_LISTING: usize = 100_000;
+/// What a function's row takes, apart from its name.
+const ROW_BYTES: usize = 400;
+const MOST_ROWS: usize = 3000;
+
+pub(crate) fn page(findings: &Findings, mut functions: Vec<Comparison>) -> String {
+    let program = findings.program;
+    functions.sort_by_key(|it| Reverse(it.gain));
     let mut totals = Totals::default();
     for it in &functions {
-        totals.add([it.before.size, it.after.size], &it.output.stats);
+        totals.add(it.sizes, &it.output.stats);
     }
     let file = &program.source.name;
     let markup = html! {
@@ -31,7 +40,9 @@ pub(crate) fn page(program: &Program, mut functions: Vec<Comparison>) -> String 
                     ". Functions: " (functions.len()) "."
                 }
                 (overview(&totals))
-                (ranking(&functions))
+                h2 { "What was kept" }
+                div.causes { (findings.summary) }
+                (ranking(findings, &functions))
             }
         }
     };
@@ -69,7 +80,17 @@ fn overview(totals: &Totals) -> Markup {
 }
 
 /// A browser does not lay out what is inside a closed `details`, which keeps a long page quick.
-fn ranking(functions: &[Comparison]) -> Markup {
+fn ranking(findings: &Findings, functions: &[Comparison]) -> Markup {
+    let listed = &functions[..functions.len().min(MOST_ROWS)];
+    let rows: usize = listed.iter().map(|it| ROW_BYTES + it.title().len()).sum();
+    let mut room = MOST_BYTES.saturating_sub(rows);
+    let longest = if findings.filter.is_given { usize::MAX } else { LONGEST_LISTING };
+    let bodies = listed.iter().enumerate().map_while(|(rank, it)| {
+        let body = body(it, &it.details(findings), longest);
+        room = room.checked_sub(body.0.len()).or((rank == 0).then_some(0))?;
+        Some(body)
+    });
+    let bodies: Vec<_> = bodies.collect();
     html! {
         h2 { "Functions, by gain" }
         p.quiet {
@@ -82,41 +103,58 @@ fn ranking(functions: &[Comparison]) -> Markup {
             span.number { "gain" }
             @for label in Size::LABELS { span.number { (label) } }
         }
-        @for (rank, it) in functions.iter().enumerate() {
-            details open[rank == 0] { (summary(it)) (body(it)) }
+        @for (rank, (it, body)) in listed.iter().zip(&bodies).enumerate() {
+            details open[rank == 0] { summary.row { (row(it)) } (body) }
         }
+        @if bodies.len() < functions.len() {
+            p.quiet {
+                "To keep the page small, the other " (functions.len() - bodies.len())
+                " functions do not open, and at most " (MOST_ROWS) " are listed. "
+                code { "--explain-function NAME" } " makes a page for any of them."
+            }
+        }
+        @for it in &listed[bodies.len()..] { div.row { (row(it)) } }
     }
 }
 
-fn summary(it: &Comparison) -> Markup {
-    let figures = it.before.size.figures().into_iter().zip(it.after.size.figures());
+fn row(it: &Comparison) -> Markup {
+    let [before, after] = it.sizes.map(|size| size.figures());
     html! {
-        summary.row {
-            code.name { (it.title()) }
-            span.number { (it.gain()) }
-            @for (before, after) in figures {
-                span.number.(trend(before, after)) {
-                    (before) @if before != after { " → " (after) }
-                }
+        code.name { (it.title()) }
+        span.number { (it.gain) }
+        @for (before, after) in before.into_iter().zip(after) {
+            span.number.(trend(before, after)) {
+                (before) @if before != after { " → " (after) }
             }
         }
     }
 }
 
-fn body(it: &Comparison) -> Markup {
+fn body(
+    it: &Comparison,
+    Details { before, after, slots: fates }: &Details,
+    longest: usize,
+) -> Markup {
+    let clipped = |text: &str| match text.len() > longest {
+        true => {
+            let lines = text[..text.floor_char_boundary(longest)].rsplit_once('\n');
+            format!("{}\n... `--explain-function` shows the rest\n", lines.map_or("", |it| it.0))
+        }
+        false => text.into(),
+    };
     html! {
         div.body {
             p.quiet { code { (it.title()) } ", from line " (it.input.line) "." }
-            @if !it.slots.is_empty() { (slots(&it.slots)) }
+            @if !fates.is_empty() { (slots(&fates[..fates.len().min(longest / ROW_BYTES)])) }
             div.sides {
                 h3 { "CLIF before" }
                 h3 { "CLIF after" }
-                (clif(&it.before.clif))
-                (clif(&it.after.clif))
+                (clif(&clipped(&before.clif)))
+                (clif(&clipped(&after.clif)))
                 h3 { "Machine code before" }
                 h3 { "Machine code after" }
-                pre tabindex="0" { (it.before.machine_code) }
-                pre tabindex="0" { (it.after.machine_code) }
+                pre tabindex="0" { (clipped(&before.machine_code)) }
+                pre tabindex="0" { (clipped(&after.machine_code)) }
             }
         }
     }

@@ -5,6 +5,7 @@ mod check;
 mod compile;
 mod diagnostics;
 mod dumps;
+mod explain;
 mod exports;
 mod filetests;
 mod opt;

@@ -21,6 +21,18 @@ fn shows_both_sides_and_each_slot() {
     assert!(!page.contains("src=") && !page.contains("href="), "the page must stand alone");
 }
 
+#[test]
+fn a_large_file_makes_a_page_of_bounded_size() {
+    let padded = HOSTILE.replace("<img", &"<".repeat(20_000));
+    let input: String = (0..70).map(|it| padded.replace("%hostile", &format!("%f{it}"))).collect();
+    let sandbox = Sandbox::with(input);
+    let page = sandbox.memopt("report in.clif -o -").exits(0).stdout;
+    assert!(page.len() < 10_000_000 && page.matches("<details").count() < 70);
+    assert!(page.contains(">%f69<") && !page.contains("function %f69("));
+    let outcome = sandbox.memopt("report in.clif -o - --explain-function f69").exits(0);
+    assert!(outcome.stdout.contains("function %f69(") && outcome.stderr.is_empty());
+}
+
 #[cfg(unix)]
 #[test]
 fn text_from_the_input_stays_text() {
@@ -51,7 +63,7 @@ fn a_browser_shows_a_thousand_functions() {
         sandbox.run(&mut chromium, "").exits(0).stdout
     };
     let document = browse("--dump-dom");
-    assert_eq!(document.matches("<details").count(), 1000);
+    assert_eq!(document.matches("<code class=\"name\">").count(), 1000);
     assert_eq!(document.matches("<details open").count(), 1, "the others need no layout");
     assert!(document.contains("<title>memopt report: in.clif</title>"));
     assert!(!document.contains("<img") && !document.contains("<script"));

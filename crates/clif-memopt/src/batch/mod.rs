@@ -7,7 +7,7 @@ mod schedule;
 use crate::facts::FunctionFacts;
 use crate::model::program::{Defined, Program};
 use crate::optimizer::{Job, Workspace};
-use crate::{Config, Optimizer, Pass, Stats, Symbol};
+use crate::{Config, Obstacle, Optimizer, Pass, Stats, Symbol};
 use alloc::borrow::Cow;
 use alloc::boxed::Box;
 use alloc::vec;
@@ -83,8 +83,8 @@ struct Turn<'a, 'b> {
     stats: &'a mut Stats,
 }
 
-/// What a function adds to the program: itself, and the code that was inlined into it.
-type Addition = (Option<Box<Defined>>, u64);
+/// What a function adds to the program: itself, why it cannot be inlined, and the code that was inlined into it.
+type Addition = (Option<Box<Defined>>, Option<Obstacle>, u64);
 
 impl Turn<'_, '_> {
     fn take(
@@ -106,7 +106,7 @@ impl Turn<'_, '_> {
         let outcome = workspace.optimize(&config, program, func, isa, &job);
         let outcome = outcome.map_err(|error| BatchError { index: self.index, error })?;
         *self.stats = outcome.stats;
-        Ok((outcome.defined, outcome.growth))
+        Ok((outcome.defined, outcome.refusal, outcome.growth))
     }
 }
 
@@ -180,6 +180,12 @@ impl Optimizer {
             if let Some(facts) = it.facts.filter(|_| is_unique) {
                 program.handed_facts.insert(it.symbol.clone(), facts.clone());
             }
+            if self.config.remarks {
+                // A caller that comes before a trusted callee is in a cycle with it.
+                let is_trusted = is_unique && it.is_final;
+                let refusal = if is_trusted { Obstacle::Recursive } else { Obstacle::Replaceable };
+                program.note_refusal(&it.symbol, Some(refusal));
+            }
             let is_exported = is_called || (all_exported && learns && is_unique && it.is_final);
             let is_of_use = if it.emit == Emit::Never { is_exported } else { is_reached };
             is_of_use.then_some((level, is_exported))
@@ -195,7 +201,10 @@ impl Optimizer {
         let growth = self.program.spare_growth / level.len() as u64;
         let additions = self.take_turns(level, isa, growth);
         for (turn, addition) in level.iter().zip(additions) {
-            let (defined, growth) = addition?;
+            let (defined, refusal, growth) = addition?;
+            if self.config.remarks && turn.is_exported {
+                self.program.note_refusal(&turn.definition.symbol, refusal);
+            }
             self.program.spare_growth -= growth;
             self.program.define(&turn.definition.symbol, defined);
         }

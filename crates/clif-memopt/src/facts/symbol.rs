@@ -91,6 +91,16 @@ impl<'a> From<&'a UserFuncName> for SymbolRef<'a> {
     }
 }
 
+impl From<SymbolRef<'_>> for Symbol {
+    fn from(symbol: SymbolRef) -> Self {
+        match symbol {
+            SymbolRef::Name(name) => Self::Name(String::from_utf8_lossy(name).into()),
+            SymbolRef::User(user) => Self::User(user.clone()),
+            SymbolRef::Address(address) => Self::Address(address),
+        }
+    }
+}
+
 impl hashbrown::Equivalent<Symbol> for SymbolRef<'_> {
     fn equivalent(&self, symbol: &Symbol) -> bool {
         *self == symbol.borrowed()

@@ -1,8 +1,8 @@
 //! What is known about the other functions of a module or batch.
 
 use super::release::Overflow;
-use crate::Map;
 use crate::facts::{Facts, FunctionFacts, Role, Symbol, SymbolRef};
+use crate::{Map, Obstacle};
 use alloc::boxed::Box;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
@@ -76,6 +76,8 @@ pub(crate) struct Program {
     pub(crate) is_module: bool,
     /// The facts that came with single functions. They win over those of the configuration.
     pub(crate) handed_facts: Map<Symbol, FunctionFacts>,
+    /// Why functions that are defined here cannot be inlined. Only remarks need this.
+    pub(crate) refusals: Map<Symbol, Obstacle>,
     /// See [`Self::call_sites`].
     pub(crate) call_sites: Map<Symbol, u32>,
     /// How the module has declared the helpers that passes may call.
@@ -98,6 +100,7 @@ impl Default for Program {
             kept_cost: 0,
             is_module: false,
             handed_facts: Map::default(),
+            refusals: Map::default(),
             call_sites: Map::default(),
             helper_signatures: Map::default(),
             names,
@@ -121,9 +124,18 @@ impl Program {
         }
     }
 
+    /// Records why a function cannot be inlined, or that it can.
+    pub(crate) fn note_refusal(&mut self, symbol: &Symbol, refusal: Option<Obstacle>) {
+        match refusal {
+            Some(refusal) => _ = self.refusals.insert(symbol.clone(), refusal),
+            None => _ = self.refusals.remove(symbol),
+        }
+    }
+
     pub(crate) fn forget_definitions(&mut self) {
         (self.defined, self.spare_growth, self.kept_cost) = (Map::default(), INITIAL_GROWTH, 0);
         self.handed_facts.clear();
+        self.refusals.clear();
     }
 
     /// Drops all summaries and bodies, since each may rest on any other.
@@ -135,7 +147,6 @@ impl Program {
 
     /// How many calls to a function the batch had before it was optimized, if these are its only
     /// uses: it need not exist, and its address is not taken. Once they are inlined, it is dropped.
-
     pub(crate) fn call_sites(&self, symbol: SymbolRef) -> Option<u32> {
         self.call_sites.get(&symbol).copied()
     }

@@ -5,7 +5,7 @@ use crate::batch::reach::references;
 use crate::dump::{Dump, Run};
 use crate::facts::{FunctionFacts, SymbolRef};
 use crate::optimizer::{Job, forget_analyses};
-use crate::{Config, Definition, Emit, Map, Optimizer, Stats, Symbol};
+use crate::{Config, Definition, Emit, Map, Obstacle, Optimizer, Stats, Symbol};
 use alloc::format;
 use alloc::vec::Vec;
 use cranelift_codegen::control::ControlPlane;
@@ -164,6 +164,9 @@ impl Definer {
         let (optimizer, symbol) = (&mut self.optimizer, Symbol::from(id));
         let Optimizer { config, program, workspace, .. } = optimizer;
         program.grant_growth(&ctx.func);
+        if config.remarks {
+            program.note_refusal(&symbol, Some(Obstacle::Recursive));
+        }
         let is_exported = config.learns_from_callees() && linkage(inner, id).is_final();
         let growth = program.spare_growth;
         let job = Job { symbol: symbol.borrowed(), facts: None, is_exported, growth };
@@ -173,6 +176,11 @@ impl Definer {
         self.hand_over(inner, id, ctx, plane)?;
         self.optimizer.program.spare_growth -= outcome.growth;
         self.optimizer.program.define(&symbol, outcome.defined);
+        if self.optimizer.config.remarks {
+            let is_final = linkage(inner, id).is_final();
+            let refusal = if is_final { outcome.refusal } else { Some(Obstacle::Replaceable) };
+            self.optimizer.program.note_refusal(&symbol, refusal);
+        }
         Ok(())
     }
 

@@ -2,7 +2,7 @@
 //! facts usually go by name.
 
 use crate::model::program::Program;
-use crate::{Facts, Symbol};
+use crate::{Facts, Obstacle, Symbol};
 use cranelift_codegen::ir::{Function, UserExternalName};
 use cranelift_entity::{EntitySet, SecondaryMap};
 use cranelift_module::{DataId, FuncId, FuncOrDataId, Linkage, ModuleDeclarations};
@@ -103,6 +103,9 @@ impl Names {
             let known = program.defined.entry(Symbol::from(id)).or_insert(None);
             if known.is_some() && !declared.linkage.is_final() {
                 program.distrust_definitions();
+            }
+            if !declared.linkage.is_final() {
+                program.note_refusal(&id.into(), Some(Obstacle::Replaceable));
             }
         }
     }

@@ -9,8 +9,8 @@ use cranelift_codegen::ir::Opcode;
 #[test]
 fn callees_go_first_whatever_the_order() {
     let (mut forwards, mut backwards) = ([ADD, CALLER].map(parse), [CALLER, ADD].map(parse));
-    optimize_batch(&mut forwards, Config::default());
-    optimize_batch(&mut backwards, Config::default());
+    optimize_batch(&mut forwards, Config::default().inlining(false));
+    optimize_batch(&mut backwards, Config::default().inlining(false));
     assert_eq!(loads_and_calls(&forwards[1]), [0, 1]);
     assert_eq!(forwards[1], backwards[0]);
 }

@@ -4,7 +4,7 @@ use crate::support::{
     ADD, CALLER, SAMPLE, call, count, declare, define, jit, loads_and_calls, object_module,
 };
 use clif_memopt::facts::{Access, Extent, FunctionFacts};
-use clif_memopt::{Config, Facts, Rule, Symbol};
+use clif_memopt::{Config, Facts, Obstacle, RemarkKind, Rule, Symbol};
 use cranelift_codegen::CodegenError;
 use cranelift_codegen::ir::{Opcode, UserExternalName};
 use cranelift_module::{Linkage, Module, ModuleError};
@@ -35,7 +35,7 @@ fn reads_pair(symbol: impl Into<Symbol>) -> Config {
 
 #[test]
 fn a_callee_that_is_defined_first_is_summarized() {
-    let mut module = jit(Config::default(), &[]);
+    let mut module = jit(Config::default().inlining(false), &[]);
     define(&mut module, ADD);
     assert_eq!(loads_and_calls(&define(&mut module, CALLER).func), [0, 1]);
     assert_eq!(call(&mut module, "caller", 10, 1), 21);
@@ -292,4 +292,14 @@ fn a_dump_cannot_begin_late() {
     assert!(error.to_string().contains("no/dump.clif"), "{error}");
     define(&mut module, ADD);
     assert!(module.dump_to(folder.path().join("dump.clif")).is_err());
+}
+
+#[test]
+fn remarks_use_the_declared_names() {
+    let mut module = jit(Config::default().inlining(true).remarks(true), &[]);
+    declare(&mut module, Linkage::Local, ADD);
+    define(&mut module, CALLER);
+    let late = RemarkKind::Kept { obstacle: Obstacle::DefinedLater, blocker: None };
+    let remark = module.stats().remarks().iter().find(|it| it.kind == late).unwrap();
+    assert_eq!((&remark.function, &remark.callee), (&"caller".into(), &Some("add".into())));
 }

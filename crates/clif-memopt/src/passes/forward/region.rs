@@ -117,6 +117,7 @@ impl Region {
             match self.blocker {
                 _ if self.met_poll => unit.gate.blocked(inst, Obstacle::Poll, None),
                 Some(by) => unit.blocked_by(query.at, by),
+                None if query.steps == 0 => unit.gate.blocked(inst, Obstacle::TooFar, None),
                 None => {}
             }
             return None;

@@ -10,10 +10,12 @@ use crate::model::call::{Call, CallTarget};
 use crate::model::constant::{Assumption, constant_given};
 use crate::model::program::{Body, Fallback, Savings};
 use crate::model::release::{Overflow, is_interrupt_poll};
+use crate::remark::Obstacle;
 use crate::rewrite::splice::Splice;
 use crate::unit::Unit;
 use alloc::vec;
 use alloc::vec::Vec;
+use cranelift_codegen::ir::entities::AnyEntity;
 use cranelift_codegen::ir::{Function, InstructionData, Opcode, SourceLoc};
 use cranelift_codegen::isa::CallConv;
 
@@ -56,13 +58,20 @@ pub(crate) fn may_be_kept(unit: &Unit) -> bool {
 /// The function as a body to inline, if it is fit to be one.
 pub(crate) fn body(unit: &mut Unit, scratch: &mut Scratch) -> Option<Body> {
     if !may_be_kept(unit) {
-        return None;
+        return refuse(unit, Obstacle::CalleeTooLarge);
     }
     let (policy, limit) = (policy(unit), largest_body(unit));
     unit.need_scan();
-    let part = if unit.config.keeps_frames() { Some(frameless::find(unit)?) } else { None };
+    let part = if unit.config.keeps_frames() {
+        Some(frameless::find(unit).or_else(|| refuse(unit, Obstacle::MayShowFrame))?)
+    } else {
+        None
+    };
     if !is_movable(unit) {
-        return None;
+        return refuse(
+            unit,
+            if calls_itself(unit) { Obstacle::Recursive } else { Obstacle::CannotInline },
+        );
     }
     // If every path is cold, the marks would only make the caller's way to the call seem cold too.
     let keeps_cold_blocks = !unit.is_all_cold();
@@ -75,7 +84,7 @@ pub(crate) fn body(unit: &mut Unit, scratch: &mut Scratch) -> Option<Body> {
         .sum::<u32>()
         + (cfg.edge_count() / 8) as u32;
     if cost > limit {
-        return None;
+        return refuse(unit, Obstacle::CalleeTooLarge);
     }
     let mut copy = Function::with_name_signature(Default::default(), func.signature.clone());
     let entry = copy.dfg.make_block();
@@ -128,13 +137,24 @@ pub(crate) fn body(unit: &mut Unit, scratch: &mut Scratch) -> Option<Body> {
     })
 }
 
+/// Notes why the function is not kept for inlining.
+fn refuse<T>(unit: &mut Unit, why: Obstacle) -> Option<T> {
+    let why = if policy(unit) == Inline::Never { Obstacle::InliningForbidden } else { why };
+    unit.gate.blocked(AnyEntity::Function, why, None);
+    None
+}
+
+fn calls_itself(unit: &Unit) -> bool {
+    let func = &*unit.func;
+    unit.scan.ops.iter().filter(|op| op.kind == Kind::Opaque).any(|op| {
+        Call::decode(func, op.inst).is_some_and(|it| it.symbol(func) == Some(unit.around.symbol))
+    })
+}
+
 /// Whether the body means the same in another function's frame.
 fn is_movable(unit: &Unit) -> bool {
     let func = &*unit.func;
-    let calls_itself = unit.scan.ops.iter().filter(|op| op.kind == Kind::Opaque).any(|op| {
-        Call::decode(func, op.inst).is_some_and(|it| it.symbol(func) == Some(unit.around.symbol))
-    });
-    !calls_itself
+    !calls_itself(unit)
         && !unit.scan.census.inspects_frame
         && func.dfg.dynamic_types.is_empty()
         && func.debug_tags.is_empty()

@@ -25,6 +25,7 @@ use crate::model::call::{Call, is_unextended};
 use crate::model::program::Body;
 use crate::model::release::Overflow;
 use crate::model::volatile::{find_mark, is_mark};
+use crate::remark::Obstacle;
 use crate::rewrite::splice::Counterparts;
 use crate::rule::Rule;
 use crate::unit::Unit;
@@ -97,6 +98,8 @@ pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
         if let Some(left) = left {
             (allowance.code, allowance.frame) = left;
             allowance.spent += cost;
+        } else {
+            unit.gate.blocked(site.inst, Obstacle::NoRoom, None);
         }
         left.is_some()
     });
@@ -135,24 +138,28 @@ fn by_value_size(purpose: ArgumentPurpose) -> Option<u32> {
     }
 }
 
-fn candidates<'a>(unit: &Unit<'a>) -> Vec<Site<'a>> {
-    let calls = unit
-        .scan
-        .ops
-        .iter()
-        .enumerate()
-        .filter(|it| matches!(it.1.kind, Kind::Call { .. } | Kind::Opaque));
-    let sites = calls.filter_map(|(at, op)| {
-        let call = Call::decode(unit.func, op.inst)?;
-        let body = unit
-            .around
-            .callees
-            .of(unit.func, &call)
-            .body
-            .filter(|it| is_legal(unit, op.inst, &call, it))?;
-        Some(Site { at, inst: op.inst, body, worth: cost::worth(unit, op.node(), &call, body)? })
-    });
-    let mut sites: Vec<Site> = sites.collect();
+fn candidates<'a>(unit: &mut Unit<'a>) -> Vec<Site<'a>> {
+    let mut sites = Vec::new();
+    for at in 0..unit.scan.ops.len() {
+        let op = &unit.scan.ops[at];
+        if matches!(op.kind, Kind::Call { .. } | Kind::Opaque)
+            && let Some(call) = Call::decode(unit.func, op.inst)
+            && let Some(body) = unit.around.callees.of(unit.func, &call).body
+        {
+            let inst = op.inst;
+            if !is_legal(unit, inst, &call, body) {
+                // Most often, an argument is not a slot, and the callee's accesses could trap.
+                let keeps_frames = unit.config.keeps_frames();
+                let why =
+                    if keeps_frames { Obstacle::MayShowFrame } else { Obstacle::CannotInline };
+                unit.gate.blocked(inst, why, None);
+            } else if let Some(worth) = cost::worth(unit, op.node(), &call, body) {
+                sites.push(Site { at, inst, body, worth });
+            } else {
+                unit.gate.blocked(inst, Obstacle::NotWorthInlining, None);
+            }
+        }
+    }
     sites.dedup_by_key(|it| it.inst);
     sites
 }
