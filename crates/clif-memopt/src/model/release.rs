@@ -31,7 +31,7 @@ pub(crate) mod fault {
     /// The minimum and maximum of `i128` are formed, but cannot be lowered.
     pub(crate) const CANNOT_LOWER_WIDE_MIN_MAX: bool = !cfg!(cranelift_since = "0.137");
     /// A bit test whose shift count is an `i128` panics on x86-64.
-    pub(crate) const PANICS_ON_WIDE_SHIFT_COUNT: bool = !cfg!(cranelift_since = "0.139");
+    pub(crate) const PANICS_ON_WIDE_SHIFT_COUNT: bool = !cfg!(cranelift_since = "0.138");
 }
 
 pub(crate) fn with_aligned(flags: MemFlagsData) -> MemFlagsData {
