@@ -20,6 +20,10 @@ struct Arguments {
     #[arg(long, conflicts_with_all = ["count", "runs", "programs"])]
     test: bool,
 
+    /// With --test: leave out coretests and alloctests, which take minutes for each arm
+    #[arg(long, requires = "test")]
+    quick: bool,
+
     /// The arms to compare with `off`
     #[arg(long, value_delimiter = ',', default_value = "default,inlining,llvm")]
     arms: Vec<Arm>,
@@ -36,7 +40,7 @@ struct Arguments {
 const RUSTC: &str = "rustc";
 
 fn main() -> Result<()> {
-    let Arguments { options, test, mut arms, profiles, programs } = Arguments::parse();
+    let Arguments { options, test, quick, mut arms, profiles, programs } = Arguments::parse();
     let names = jit::ALL.iter().map(|frontend| frontend.name).chain([RUSTC]);
     let names = options.select(names.collect(), |name| name)?;
     let jits = jit::ALL.into_iter().filter(|frontend| names.contains(&frontend.name));
@@ -56,9 +60,11 @@ fn main() -> Result<()> {
             for profile in profiles {
                 let suite = |name| format!("rustc, {name}, {}", profile.name());
                 tests.compare(&suite("examples"), |arm| rustc.test_examples(profile, arm))?;
-                tests.compare(&suite("core and alloc"), |arm| {
-                    rustc.test_standard_library(profile, arm)
-                })?;
+                if !quick {
+                    tests.compare(&suite("core and alloc"), |arm| {
+                        rustc.test_standard_library(profile, arm)
+                    })?;
+                }
             }
         }
         report.add(tests.passed);

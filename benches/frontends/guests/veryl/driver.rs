@@ -16,7 +16,11 @@ fn main() {
     let mut design = veryl_analyzer::ir::Ir::default();
     let mut errors = analyzer.analyze_pass1("bench", &parsed.veryl);
     errors.extend(Analyzer::analyze_post_pass1());
-    errors.extend(analyzer.analyze_pass2(&parsed.veryl, &mut Context::default(), Some(&mut design)));
+    errors.extend(analyzer.analyze_pass2(
+        &parsed.veryl,
+        &mut Context::default(),
+        Some(&mut design),
+    ));
     assert!(errors.is_empty(), "{:#?}", errors.iter().map(|it| it.to_string()).collect::<Vec<_>>());
 
     let config = Config { use_jit: true, ..Config::default() };
@@ -24,7 +28,7 @@ fn main() {
     let mut simulator = Simulator::new(top, None);
     let (clock, reset) = (simulator.get_clock("clk").unwrap(), simulator.get_reset("rst").unwrap());
     simulator.step_reset(&clock, &reset);
-    memopt::running(|| {
+    memopt::run(|| {
         (0..CYCLES).for_each(|_| simulator.step(&clock));
         format!("{:x}", simulator.get("digest").expect("the design has no `digest`"))
     });

@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
+use std::time::UNIX_EPOCH;
 use std::{env, fs};
 
 const VARIABLE: &str = "CLIF_MEMOPT";
@@ -26,17 +27,21 @@ fn compile() -> io::Result<ExitCode> {
     let wrapper = env::current_exe()?;
     let mut rustc = Command::new(wrapper.with_file_name("root/usr/bin/rustc"));
     if arm.as_deref() != Some("llvm") {
-        let mut backend = OsString::from("-Zcodegen-backend=");
-        backend.push(wrapper.with_file_name("cranelift.so"));
-        // With this, cargo builds again when the back end has changed.
-        rustc.arg(backend).arg("-Zbinary-dep-depinfo");
+        let (library, mut option) =
+            (wrapper.with_file_name("cranelift.so"), OsString::from("-Zcodegen-backend="));
+        option.push(&library);
+        // With this, cargo runs rustc again when the back end has changed.
+        rustc.arg(option).arg("-Zbinary-dep-depinfo");
+        // rustc's incremental cache heeds this option, which otherwise only reaches LLVM.
+        let built = library.metadata()?.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default();
+        rustc.arg(format!("-Cpasses={}-{}", arm.as_deref().unwrap_or("default"), built.as_secs()));
     }
     let arguments: Vec<OsString> = env::args_os().skip(1).collect();
     let status = rustc.args(&arguments).env("RUSTC_BOOTSTRAP", "1").status()?;
     let code =
         status.code().ok_or_else(|| io::Error::other(format!("rustc ended with {status}")))?;
 
-    // And with this, when the variable has.
+    // With this, cargo runs rustc again when the variable has changed.
     if let Some(path) = dependency_file(&arguments).filter(|path| code == 0 && path.exists()) {
         let value = arm.map(|arm| format!("={arm}")).unwrap_or_default();
         writeln!(fs::File::options().append(true).open(path)?, "# env-dep:{VARIABLE}{value}")?;

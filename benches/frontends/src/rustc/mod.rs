@@ -1,6 +1,7 @@
 //! rustc's Cranelift back end, built from Debian's packages without building rustc.
 
 mod backend;
+mod edits;
 mod link;
 mod metadata;
 mod programs;
