@@ -243,7 +243,8 @@ impl<'a> Unit<'a> {
         around.find(|&it| self.loops.depth(it) == depth)
     }
 
-    /// Notes the blocks that are entered from a waiting loop. Any cycle with several entries may be one.
+    /// Notes the blocks that are entered from a waiting loop, and its header, since a later round may
+    /// use what the wait was for. Any cycle with several entries may be such a loop.
     fn find_waits(&mut self) {
         self.scan.follows_wait.clear();
         if !self.cfg.has_cycles {
@@ -260,7 +261,7 @@ impl<'a> Unit<'a> {
         if !is_tangled && !is_waiting.contains(&true) {
             return;
         }
-        self.scan.follows_wait.resize(self.cfg.len(), false);
+        self.scan.follows_wait.clone_from(&is_waiting);
         for node in self.cfg.nodes().filter(|&it| !self.cfg.cycle_span(it).is_empty()) {
             for next in self.cfg.successors(node) {
                 let around =

@@ -22,7 +22,7 @@ pub(crate) enum Provenance {
     Unknown,
     /// A parameter: something older than all our distinct objects.
     Outside,
-    /// A symbol. Two that are not defined here may be names for one object.
+    /// A symbol. One that is not defined here may be another name for any other.
     Symbol {
         is_defined_here: bool,
     },
@@ -272,9 +272,7 @@ impl Scan {
         // A copy or fill only runs upwards, and its length cannot be a disguised pointer.
         let is_sized = op.size != UNKNOWN_SIZE
             || matches!(op.kind, Kind::CopyFrom | Kind::CopyTo | Kind::Fill);
-        let (object, anchor) =
-            (self.addresses.object_at(base), &self.addresses.bases[data.spread.anchor]);
-        let provenance = match object.map(|it| (it, &self.objects[it])) {
+        let provenance = match self.addresses.object_at(base).map(|it| (it, &self.objects[it])) {
             Some(_) if op.may_stray && !is_sized => Provenance::Unknown,
             Some((object, data)) if data.slot().is_some() => Provenance::Distinct(object),
             Some((object, data)) if data.is_distinct() => {
@@ -284,8 +282,9 @@ impl Scan {
             Some((_, data)) if is_sized && matches!(data.kind, ObjectKind::Param { .. }) => {
                 Provenance::Outside
             }
-            None if is_sized && anchor.is_symbol => {
-                Provenance::Symbol { is_defined_here: anchor.is_defined_here }
+            // A variable offset may be the distance to another symbol.
+            None if is_sized && data.is_symbol => {
+                Provenance::Symbol { is_defined_here: data.is_defined_here }
             }
             _ => Provenance::Unknown,
         };
@@ -326,7 +325,7 @@ impl Scan {
             (
                 Provenance::Symbol { is_defined_here: x },
                 Provenance::Symbol { is_defined_here: y },
-            ) => !x && !y,
+            ) => !(x && y),
             (Provenance::Errno, _) => b.size <= ERRNO_SIZE || !b.is_sized(),
             (_, Provenance::Errno) => a.size <= ERRNO_SIZE || !a.is_sized(),
             _ => true,

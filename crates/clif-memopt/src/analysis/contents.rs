@@ -33,6 +33,7 @@ pub(crate) struct Search<'a> {
     /// Whether a source must also show that a load of the place would not trap.
     pub(crate) must_prove: bool,
     /// The first join that it has stepped over although a load on the way there may know the bytes.
+    /// Nothing has touched them since.
     pub(crate) passed_join: Option<Node>,
 }
 
@@ -115,7 +116,7 @@ impl Search<'_> {
                 [_, _, ..]
                     if let Within::Dominators(dominators) = within
                         && node != birth
-                        && self.can_step_over(dominators, node, place) =>
+                        && self.can_step_over(dominators, node, place, parts.is_empty()) =>
                 {
                     Point { node, at } = self.scan.end_of(dominators.parent(node));
                 }
@@ -131,13 +132,19 @@ impl Search<'_> {
     }
 
     /// Whether the bytes stay as they are from the end of a join's dominator to its start.
-    fn can_step_over(&mut self, dominators: &Dominators, join: Node, place: &Place) -> bool {
+    fn can_step_over(
+        &mut self,
+        dominators: &Dominators,
+        join: Node,
+        place: &Place,
+        is_untouched: bool,
+    ) -> bool {
         if self.cfg.is_header(join) || !dominators.is_reducible || self.steps == 0 {
             return false;
         }
         self.steps -= 1;
         let (may_write, may_load) = self.scan.accesses_before((self.cfg, dominators), join, place);
-        if may_load && !may_write {
+        if is_untouched && may_load && !may_write {
             self.passed_join.get_or_insert(join);
         }
         !may_write
@@ -184,7 +191,11 @@ impl Search<'_> {
         };
         self.scan.relocate(self.func, self.cfg, at - 1);
         let source = self.scan.places[at - 1].slice(inside.into(), place.size);
-        match self.through_copies(self.scan.point(at - 1), &source, within, copies) {
+        // What lies above the copy says nothing of its destination.
+        let passed_join = self.passed_join;
+        let contents = self.through_copies(self.scan.point(at - 1), &source, within, copies);
+        self.passed_join = passed_join;
+        match contents {
             known @ Contents::Known(..) => known,
             Contents::Untouched(0) if self.scan.is_in_slot(&source) => {
                 Contents::Known(Parts::new(), at)

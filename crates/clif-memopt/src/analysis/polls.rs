@@ -15,7 +15,7 @@ use cranelift_codegen::ir::{Function, InstructionData, Opcode, Value, ValueDef};
 use cranelift_entity::EntityRef;
 
 /// How many values the search for a changing input may look at.
-const STEPS: u32 = 20;
+const STEPS: u32 = 64;
 
 #[derive(Default)]
 pub(crate) struct Polls {

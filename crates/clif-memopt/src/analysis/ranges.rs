@@ -226,14 +226,17 @@ impl Search<'_> {
                 _ => None,
             };
             most = most.into_iter().chain(limit).min();
-            is_positive |= matches!(
-                test.cond,
-                UnsignedLessThan
-                    | UnsignedLessThanOrEqual
-                    | Equal
-                    | SignedGreaterThan
-                    | SignedGreaterThanOrEqual
-            );
+            // The test may have been made on an extension of the value.
+            let is_small = other <= mask(self.func.dfg.value_type(value)) / 2;
+            is_positive |= is_small
+                && matches!(
+                    test.cond,
+                    UnsignedLessThan
+                        | UnsignedLessThanOrEqual
+                        | Equal
+                        | SignedGreaterThan
+                        | SignedGreaterThanOrEqual
+                );
         }
         Some((most?, is_positive))
     }

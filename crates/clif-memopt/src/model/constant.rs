@@ -102,6 +102,41 @@ pub(crate) fn truth_given(
     Evaluator { dfg, given, steps: STEPS }.truth(value)
 }
 
+/// The greatest that a value can be by the way that it is made, if that is less than its type allows.
+fn greatest(dfg: &DataFlowGraph, value: Value) -> Option<u64> {
+    match *definition(dfg, value)? {
+        _ if is_boolean(dfg, value) => Some(1),
+        InstructionData::Unary { opcode: Opcode::Uextend, arg } => Some(mask(dfg.value_type(arg))),
+        InstructionData::Load { opcode: Opcode::Uload8, .. } => Some(u8::MAX.into()),
+        InstructionData::Load { opcode: Opcode::Uload16, .. } => Some(u16::MAX.into()),
+        InstructionData::Binary { opcode: Opcode::Band, args: [_, bits] } => literal(dfg, bits),
+        _ => None,
+    }
+}
+
+/// `(x > y) - (x < y)`, which is how Rust's `cmp` and C++'s `<=>` come out.
+pub(crate) struct ThreeWay {
+    pub(crate) operands: [Value; 2],
+    pub(crate) is_greater: Value,
+    pub(crate) is_less: Value,
+    /// The condition of `is_less`.
+    pub(crate) less: IntCC,
+}
+
+pub(crate) fn three_way(dfg: &DataFlowGraph, value: Value) -> Option<ThreeWay> {
+    let InstructionData::Binary { opcode: Opcode::Isub, args } = *definition(dfg, value)? else {
+        return None;
+    };
+    let [is_greater, is_less] = args.map(|it| match definition(dfg, it) {
+        Some(&InstructionData::Unary { opcode: Opcode::Uextend, arg }) => resolve(dfg, arg),
+        _ => resolve(dfg, it),
+    });
+    let (greater, (less, x, y)) = (comparison(dfg, is_greater)?, comparison(dfg, is_less)?);
+    (matches!(less, IntCC::SignedLessThan | IntCC::UnsignedLessThan)
+        && greater == (less.swap_args(), x, y))
+        .then_some(ThreeWay { operands: [x, y], is_greater, is_less, less })
+}
+
 /// Whether a value is plainly zero or one.
 pub(crate) fn is_boolean(dfg: &DataFlowGraph, mut value: Value) -> bool {
     let is_bit = |it| literal(dfg, it).is_some_and(|it| it <= 1);
@@ -267,7 +302,12 @@ impl Evaluator<'_> {
         let x = match self.known(x) {
             Some(Known::Exactly(x)) => x,
             Some(Known::NonZero) if is_equality && y == 0 => 1,
-            _ if is_equality && y > 1 && is_boolean(self.dfg, self.passed(x)) => 0,
+            _ if is_equality
+                && y > 1
+                && greatest(self.dfg, self.passed(x)).is_some_and(|it| it < y) =>
+            {
+                0
+            }
             _ => return None,
         };
         let (signed_x, signed_y) = (sign_extend(x, ty), sign_extend(y, ty));

@@ -33,6 +33,7 @@ pub(crate) fn is_mark(dfg: &DataFlowGraph, region: AliasRegion) -> bool {
     dfg.alias_regions[region].description == MARK
 }
 
+/// One of the function's marks. A frontend may have declared several.
 pub(crate) fn find_mark(dfg: &DataFlowGraph) -> Option<AliasRegion> {
     dfg.alias_regions.iter().find(|it| it.1.description == MARK).map(|it| it.0)
 }

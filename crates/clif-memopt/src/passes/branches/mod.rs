@@ -34,7 +34,7 @@ use knowledge::Knowledge;
 use straighten::straighten;
 
 /// Each round can expose more constants to the next.
-const ROUNDS: usize = 2;
+const ROUNDS: usize = 3;
 
 #[derive(Default)]
 pub(crate) struct Scratch {
@@ -47,6 +47,7 @@ pub(crate) fn simplify(unit: &mut Unit, scratch: &mut Scratch) {
     let rewrites = unit.gate.rewrites;
     unit.need_dominators();
     params::remove_trivial(unit);
+    conditions::unroll_orderings(unit);
     conditions::simplify(unit);
     fold_and_tidy(unit, &mut scratch.knowledge);
     if unit.gate.rewrites != rewrites {

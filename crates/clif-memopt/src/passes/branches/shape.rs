@@ -67,7 +67,7 @@ fn swap_arms(func: &mut Function, branch: Inst) {
 }
 
 /// A jump table costs a load and an indirect jump, which a few comparisons beat.
-fn unroll_table(unit: &mut Unit, branch: Inst) {
+pub(super) fn unroll_table(unit: &mut Unit, branch: Inst) {
     let InstructionData::BranchTable { arg: index, .. } = unit.func.dfg.insts[branch] else {
         return;
     };

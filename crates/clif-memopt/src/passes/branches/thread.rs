@@ -5,7 +5,7 @@
 use super::copy::{LONGEST_PATH, MOST_COPIED, Path, Scratch, copy_path, cost, finish};
 use super::knowledge::Knowledge;
 use crate::analysis::cfg::{Edge, Node};
-use crate::model::constant::definition;
+use crate::model::constant::{definition, three_way};
 use crate::rule::Rule;
 use crate::unit::Unit;
 use cranelift_codegen::ir::{InstructionData, Opcode, Value, ValueDef};
@@ -38,7 +38,16 @@ pub(super) fn run(unit: &mut Unit, knowledge: &mut Knowledge, scratch: &mut Scra
                 }
                 _ => {}
             }
-            let path = find_path(unit, knowledge, scratch, edge, node);
+            let mut path = find_path(unit, knowledge, scratch, edge, node);
+            // In its own copy of the block, a branch on a three-way comparison becomes a plain one.
+            let is_ordering = passed.is_some_and(|it| three_way(&unit.func.dfg, it).is_some());
+            if path.is_empty()
+                && is_ordering
+                && knowledge.subject(node).is_some()
+                && can_copy_branch(unit, node)
+            {
+                path.push((node, None));
+            }
             if !path.is_empty()
                 && unit.need_frontiers()
                 && unit.allow(Rule::ThreadJump, edge.branch)
@@ -48,6 +57,11 @@ pub(super) fn run(unit: &mut Unit, knowledge: &mut Knowledge, scratch: &mut Scra
         }
     }
     finish(unit, scratch, rewrites)
+}
+
+/// Only a `brif` has targets of its own in a copy.
+fn can_copy_branch(unit: &Unit, node: Node) -> bool {
+    unit.func.dfg.insts[unit.cfg.terminator(node)].opcode() == Opcode::Brif
 }
 
 /// What the first branch from a node on is about, if the way there is short and an edge into the

@@ -117,17 +117,14 @@ fn forward(unit: &mut Unit, scratch: &mut Scratch, at: usize) {
     unit.gate.spend((STEPS - steps) as usize);
     match contents {
         Contents::Known(parts, source) if is_cheap(&parts) && !splits_update(unit, source, at) => {
-            if let Some(&depth) = scratch.carried.get(&source) {
-                if !unit.may_carry(at, depth) {
-                    return unit.gate.blocked(op.inst, Obstacle::Poll, None);
-                }
+            let depth = scratch.carried.get(&source).copied();
+            if depth.is_some_and(|it| !unit.may_carry(at, it)) {
+                return unit.gate.blocked(op.inst, Obstacle::Poll, None);
             }
             if !keep_alive(unit, &parts, source..at) {
                 return unit.gate.blocked(op.inst, Obstacle::Unprofitable, None);
             }
-            if let Some(&depth) = scratch.carried.get(&source) {
-                scratch.carried.insert(at, depth);
-            }
+            scratch.carried.extend(depth.map(|it| (at, it)));
             let is_from_load = unit.scan.ops[source].kind == Kind::Load;
             finish(
                 unit,

@@ -7,6 +7,7 @@ use crate::model::access::Access;
 use crate::rewrite::values::{available_in, can_recompute};
 use crate::unit::Unit;
 use core::ops::Range;
+use cranelift_codegen::ir::ArgumentPurpose;
 
 const MOST_RELOADS: usize = 3;
 /// New loads may run this often for each time that the old one did.
@@ -113,6 +114,12 @@ impl Region {
         }
         let place = unit.scan.places[query.at];
         let access = Access::of(&unit.func.dfg, unit.scan.ops[query.at].inst);
+        // Frontends put `can_move` on loads below a null test too. A VM's context is never null.
+        let context = unit.func.special_param(ArgumentPurpose::VMContext);
+        let is_movable = access.flags.can_move()
+            && can_recompute(unit.func, access.address, &|func, it| {
+                Some(func.dfg.resolve_aliases(it)) == context
+            });
         let anticipates = self.visits[index].anticipates && node >= self.earliest;
         self.empty_edges(index).all(|which| {
             let from = unit.cfg.predecessors(node)[which].from();
@@ -121,7 +128,7 @@ impl Region {
             }
             let graph = (&*unit.cfg, &*unit.dominators);
             let is_safe = anticipates
-                || access.flags.can_move()
+                || is_movable
                 || unit.scan.is_accessible(graph, unit.scan.end_of(from), &place, Use::Read);
             is_safe && can_recompute(unit.func, access.address, &available_in(graph, from))
         })

@@ -114,6 +114,7 @@ pub(crate) fn body(unit: &mut Unit, scratch: &mut Scratch) -> Option<Body> {
     let is_return = |inst| func.dfg.insts[inst].opcode() == Opcode::Return;
     let mut callees = copy.dfg.signatures.values();
     Some(Body {
+        handler_convention: handler_convention(&copy),
         roots: unit.around.roots.iter().filter_map(|&it| scratch.counterparts.slot(it)).collect(),
         passes_narrow: callees.any(|it| it.params.iter().any(is_unextended)),
         returns_extended: unit.extended_operands.iter().any(|it| is_return(it.0)),
@@ -132,7 +133,7 @@ pub(crate) fn body(unit: &mut Unit, scratch: &mut Scratch) -> Option<Body> {
         overflow: Overflow::of(func),
         needs_tail_convention: (unit.scan.ops.iter())
             .any(|op| is_interrupt_poll(func.dfg.insts[op.inst].opcode())),
-        handler_convention: part.is_none().then(|| handler_convention(unit)).flatten(),
+
         needed_bytes: part.map(|it| it.needed_bytes).unwrap_or_default(),
     })
 }
@@ -207,13 +208,13 @@ fn savings(unit: &Unit, cost: u32) -> Vec<Savings> {
 }
 
 /// See [`Body::handler_convention`].
-fn handler_convention(unit: &Unit) -> Option<Option<CallConv>> {
-    let func = &*unit.func;
-    let conventions = unit.scan.ops.iter().filter_map(|op| {
-        let call = Call::decode(func, op.inst).filter(|it| !it.is_libcall(func))?;
+fn handler_convention(func: &Function) -> Option<Option<CallConv>> {
+    let insts = func.layout.blocks().flat_map(|it| func.layout.block_insts(it));
+    let conventions = insts.filter_map(|inst| {
+        let call = Call::decode(func, inst).filter(|it| !it.is_libcall(func))?;
         let is_patchable =
             matches!(call.target, CallTarget::Direct(it) if func.dfg.ext_funcs[it].patchable);
-        let has_handlers = func.dfg.insts[op.inst].opcode().is_branch();
+        let has_handlers = func.dfg.insts[inst].opcode().is_branch();
         Some(Some(call.signature.call_conv).filter(|_| !has_handlers && !is_patchable))
     });
     conventions.reduce(|a, b| a.filter(|_| a == b))

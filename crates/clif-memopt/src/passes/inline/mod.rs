@@ -24,7 +24,7 @@ use crate::model::access::Flags;
 use crate::model::call::{Call, is_unextended};
 use crate::model::program::Body;
 use crate::model::release::Overflow;
-use crate::model::volatile::{find_mark, is_mark};
+use crate::model::volatile::is_mark;
 use crate::remark::Obstacle;
 use crate::rewrite::splice::Counterparts;
 use crate::rule::Rule;
@@ -220,14 +220,14 @@ fn can_locate(caller: &Function, body: &Function) -> bool {
 
 fn strip_regions(unit: &mut Unit) {
     let dfg = &mut unit.func.stencil.dfg;
-    let mark = find_mark(dfg);
+
     for inst in
         unit.func.stencil.layout.blocks().flat_map(|it| unit.func.stencil.layout.block_insts(it))
     {
         if let Some(flags) = dfg.insts[inst]
             .memflags()
             .map(|it| Flags::of(dfg, it))
-            .filter(|it| it.region().is_some() && it.region() != mark)
+            .filter(|it| it.region().is_some_and(|it| !is_mark(dfg, it)))
         {
             flags.with_region(None).set_on(dfg, inst);
         }

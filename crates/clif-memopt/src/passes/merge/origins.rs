@@ -2,7 +2,7 @@
 
 use crate::model::access::{Access, Extension};
 use crate::model::bytes::{Bytes, WIDEST};
-use crate::model::constant::literal;
+use crate::model::constant::{definition, literal};
 use cranelift_codegen::ir::{DataFlowGraph, InstructionData, Opcode, Value, ValueDef};
 use smallvec::SmallVec;
 
@@ -57,12 +57,40 @@ impl Byte {
 }
 
 pub(super) fn trace(dfg: &DataFlowGraph, value: Value) -> Word {
-    Tracer { dfg, steps: STEPS }.word(value)
+    Tracer { dfg, steps: STEPS, root: None }.word(value)
+}
+
+/// Traces a value no further than its [`root`].
+pub(super) fn trace_piece(dfg: &DataFlowGraph, value: Value) -> Word {
+    let root = root(dfg, value)
+        .filter(|&it| !matches!(definition(dfg, it), Some(InstructionData::Load { .. })));
+    Tracer { dfg, steps: STEPS, root }.word(value)
+}
+
+/// The value from which this one is cut, shifted and masked, unless it is a constant.
+pub(super) fn root(dfg: &DataFlowGraph, mut value: Value) -> Option<Value> {
+    use Opcode::*;
+    for _ in 0..8 {
+        value = match dfg.value_def(value).inst().map(|it| dfg.insts[it]) {
+            Some(
+                InstructionData::Unary { opcode: Uextend | Ireduce | Isplit, arg }
+                | InstructionData::BinaryImm8 { opcode: Extractlane, arg, .. },
+            ) => arg,
+            Some(InstructionData::Binary {
+                opcode: Ushr | Sshr | Ishl | Band | Bor | Bxor,
+                args: [x, y],
+            }) if literal(dfg, y).is_some() => x,
+            _ => break,
+        };
+    }
+    (!matches!(Bytes::of(dfg, value), Bytes::Constant(_))).then(|| dfg.resolve_aliases(value))
 }
 
 struct Tracer<'a> {
     dfg: &'a DataFlowGraph,
     steps: u32,
+    /// A value that is not taken apart.
+    root: Option<Value>,
 }
 
 impl Tracer<'_> {
@@ -84,7 +112,7 @@ impl Tracer<'_> {
         let ValueDef::Result(inst, index) = dfg.value_def(value) else { return None };
         let is_int = dfg.value_type(value).is_int();
         match dfg.insts[inst] {
-            _ if self.steps == 0 => None,
+            _ if self.steps == 0 || self.root == Some(value) => None,
             InstructionData::BinaryImm8 { opcode: Opcode::Extractlane, arg, imm }
                 if dfg.value_type(arg).bytes() <= WIDEST =>
             {

@@ -1,6 +1,6 @@
 //! Gathers the stores of a block that can wait for each other, and merges the neighbours.
 
-use super::origins::{Word, trace};
+use super::origins::{Word, root, trace_piece};
 use super::wide::Wide;
 use crate::analysis::address::Base;
 use crate::analysis::alias::Place;
@@ -9,13 +9,13 @@ use crate::analysis::scan::Kind;
 use crate::facts::Role;
 use crate::model::access::Access;
 use crate::model::bytes::{Bytes, Part, WIDEST};
-use crate::model::constant::{definition, literal};
+use crate::model::constant::literal;
 use crate::rewrite::assemble::assemble;
 use crate::rewrite::values::{addressing, before, offset_by, remove, replace};
 use crate::rule::Rule;
 use crate::unit::Unit;
 use cranelift_codegen::ir::types::{I32, I64};
-use cranelift_codegen::ir::{InstBuilder, InstructionData, Opcode, Value};
+use cranelift_codegen::ir::{InstBuilder, Value};
 use smallvec::SmallVec;
 
 const MOST_GROUPS: usize = 4;
@@ -142,12 +142,18 @@ fn merge(unit: &mut Unit, mut group: Group) {
     group.stores.sort_unstable();
     let end_of = |unit: &Unit, it: &(i64, usize)| it.0 + i64::from(unit.scan.ops[it.1].size);
     let (mut rest, mut reached) = (&group.stores[..], i64::MIN);
+    // Only a run's first store is tried as the start of a fill.
+    let may_fill = group.hull.size > unit.target.inline_fill_bytes
+        && !group.can_trap
+        && unit.helper(Role::Memset).is_some();
     while let Some(&(start, _)) = rest.first() {
         // The runs that start here, have no gap, and end where no other store overlaps them.
         let mut runs = SmallVec::<[(usize, u32); 8]>::new();
         let mut end = start;
         for (index, store) in rest.iter().enumerate().take_while(|_| reached <= start) {
-            if store.0 > end {
+            let is_too_long =
+                end - start >= WIDEST.into() && store.0 >= end && !(may_fill && reached < start);
+            if store.0 > end || is_too_long {
                 break;
             }
             end = end.max(end_of(unit, store));
@@ -208,22 +214,17 @@ fn merge_run(unit: &mut Unit, run: &[(i64, usize)], size: u32, can_trap: bool) -
 /// The bytes that the stores, in program order, leave behind.
 fn bytes_written(unit: &Unit, stores: &[(usize, i64)], size: u32) -> Option<Word> {
     let dfg = &unit.func.dfg;
-    // A value that is the result of arithmetic merges with nothing but its own other pieces.
-    let is_opaque = |at: usize| {
-        let op = &unit.scan.ops[at];
-        let opcode = definition(dfg, op.value()).map(InstructionData::opcode);
-        dfg.value_type(op.value()).bytes() == op.size
-            && (matches!(opcode, Some(Opcode::Call | Opcode::Iadd | Opcode::Isub | Opcode::Imul))
-                || dfg.value_def(op.value()).inst().is_none())
-    };
-    if stores.iter().any(|it| is_opaque(it.0) && unit.scan.ops[it.0].size < size) {
-        return None;
+    // Values merge only if they are constants, pieces of one value, or all loaded.
+    let mut roots = stores.iter().filter_map(|it| root(dfg, unit.scan.ops[it.0].value()));
+    let is_loaded = |it| unit.scan.load_of(it).is_some();
+    if let Some(first) = roots.next() {
+        roots.all(|it| it == first || (is_loaded(it) && is_loaded(first))).then_some(())?;
     }
     let mut word = Word::from_elem(super::origins::Byte::ZERO, size as usize);
     for &(at, offset) in stores {
         let op = &unit.scan.ops[at];
         word[offset as usize..][..op.size as usize]
-            .copy_from_slice(&trace(dfg, op.value())[..op.size as usize]);
+            .copy_from_slice(&trace_piece(dfg, op.value())[..op.size as usize]);
     }
     Some(word)
 }

@@ -177,16 +177,15 @@ fn is_settled(unit: &mut Unit, at: usize, range: &Place, own: &[(usize, i64)]) -
             && matches!(scan.ops[it].kind, Kind::Store | Kind::CopyTo | Kind::Fill)
     };
     let mut earlier = (scan.ops_in(op.node()).start..at).rev().take(STALL_DISTANCE);
-    if let Some(writer) = earlier.find(|&it| scan.may_write(it, range)) {
-        return is_wide(writer);
+    if earlier.find(|&it| scan.may_write(it, range)).is_some_and(is_wide) {
+        return true;
     }
     // In a loop, only the first round can meet a store from outside it.
     loops.innermost(op.node()).is_some_and(|header| {
         let ops = scan.ops_in(header).start..scan.ops_in(loops.last(header)).end;
         let is_harmless = |it: usize| {
-            // The copy's other stores become as wide as these.
-            let is_own = scan.places[it].base == scan.places[own[0].0].base
-                && scan.ops[it].node() == op.node()
+            // The block's other copies become as wide as this one.
+            let is_own = scan.ops[it].node() == op.node()
                 && scan.ops[it].value.expand().is_some_and(|it| {
                     scan.load_of(it).is_some() || !unit.func.dfg.value_is_real(it)
                 });

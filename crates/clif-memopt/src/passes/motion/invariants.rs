@@ -11,11 +11,12 @@
 //!
 //! # Soundness
 //!
-//! Only pure instructions move, and only to a block that their operands dominate.
+//! Only pure instructions move, and only to a block that their operands dominate. A load counts as
+//! one if it reads the VM's context and is marked `readonly can_move`.
 
 use crate::analysis::cfg::Node;
 use crate::analysis::reset;
-use crate::model::access::bitcast;
+use crate::model::access::{Access, Flags, bitcast};
 use crate::model::constant::literal;
 use crate::model::effect::Effect;
 use crate::model::value::{is_small_int, operands, resolve};
@@ -23,8 +24,9 @@ use crate::rewrite::values::before;
 use crate::rule::Rule;
 use crate::unit::Unit;
 use alloc::vec::Vec;
+use cranelift_codegen::ir::types::{F32, F64};
 use cranelift_codegen::ir::{
-    Function, Inst, InstBuilder, InstructionData, Opcode, Value, ValueDef,
+    ArgumentPurpose, Function, Inst, InstBuilder, InstructionData, Opcode, Value, ValueDef,
 };
 use cranelift_entity::EntityRef;
 use smallvec::SmallVec;
@@ -128,7 +130,7 @@ fn hoist(unit: &mut Unit, scratch: &mut Scratch, value: Value, used_in: Node) ->
     let headers: SmallVec<[Node; 4]> = around.take_while(|&it| first < it).collect();
     let above = unit.dominators.parent(*headers.last()?);
     (loops.frequency(used_in) >= LEAST_GAIN * loops.frequency(above)
-        && (ty.bytes() <= 8 || ty.is_vector()))
+        && (is_small_int(ty) || matches!(ty, F32 | F64) || ty.is_vector()))
     .then_some(())?;
     (cycles >= WORTH_A_RELOAD || unit.spare_registers(headers[0], ty) > 0).then_some(())?;
     unit.allow(Rule::HoistInvariant, inst).then_some(())?;
@@ -200,6 +202,13 @@ impl Scratch {
     }
 }
 
+/// The flags of a load from the VM's context, which no branch guards.
+fn reads_context(func: &Function, inst: Inst) -> Option<Flags> {
+    let load = Access::decode(&func.dfg, inst).filter(|it| it.flags.can_move())?;
+    let context = func.special_param(ArgumentPurpose::VMContext)?;
+    (resolve(&func.dfg, load.address) == context).then_some(load.flags)
+}
+
 /// What an instruction takes, if Cranelift is free to place it.
 #[inline]
 fn cycles(func: &Function, inst: Inst) -> Option<u8> {
@@ -214,6 +223,7 @@ fn cycles(func: &Function, inst: Inst) -> Option<u8> {
         {
             0
         }
+        Load if reads_context(func, inst).is_some_and(Flags::is_pure) => WORTH_A_REGISTER,
         Imul => 3,
         Fadd | Fsub | Fmul | Fdiv | Fma | Sqrt | Umulhi | Smulhi | FcvtFromSint | FcvtFromUint => 4,
         opcode if Effect::of(opcode) == Effect::Pure && func.dfg.inst_results(inst).len() == 1 => 1,

@@ -12,6 +12,7 @@
 mod arms;
 mod exits;
 mod invariants;
+
 mod sink;
 
 use crate::unit::Unit;

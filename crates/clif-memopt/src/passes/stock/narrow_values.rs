@@ -16,7 +16,7 @@ use crate::unit::Unit;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::types::{I8, I16, I32};
 use cranelift_codegen::ir::{
-    AbiParam, ArgumentExtension, Inst, InstructionData, Opcode, Value, ValueDef,
+    AbiParam, ArgumentExtension, BlockArg, Inst, InstructionData, Opcode, Value, ValueDef,
 };
 
 /// How many values are looked at for one operand. Beyond that, it may well come from a load.
@@ -78,15 +78,18 @@ fn extension_of(unit: &Unit, value: Value) -> Option<Extension> {
         let extension = match dfg.value_def(value) {
             ValueDef::Param(block, index) => match unit.cfg.node(block)? {
                 0 => promised(&func.signature.params[index]),
-                node => {
-                    unit.cfg.predecessors(node).iter().find_map(|edge| match edge.arg(dfg, index) {
-                        Some(arg) => {
+                node => unit.cfg.predecessors(node).iter().find_map(|edge| {
+                    match edge.call(dfg).args(&dfg.value_lists).nth(index)? {
+                        BlockArg::Value(arg) => {
                             pending.push(arg);
                             None
                         }
-                        None => result_extension(unit, edge.branch, 0, &mut pending),
-                    })
-                }
+                        BlockArg::TryCallRet(result) => {
+                            result_extension(unit, edge.branch, result as usize, &mut pending)
+                        }
+                        BlockArg::TryCallExn(_) => None,
+                    }
+                }),
             },
             ValueDef::Result(inst, index) => {
                 match (Effect::of(dfg.insts[inst].opcode()), dfg.insts[inst]) {

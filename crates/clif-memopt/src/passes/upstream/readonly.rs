@@ -13,7 +13,7 @@ use crate::rule::Rule;
 use crate::unit::Unit;
 
 pub(crate) fn withdraw_readonly(unit: &mut Unit) {
-    let reusing = [Rule::ShareSlot, Rule::FuseSlots, Rule::BuildInPlace];
+    let reusing = [Rule::ShareSlot, Rule::OverlaySlots, Rule::FuseSlots, Rule::BuildInPlace];
     if !release::MERGES_READONLY_LOADS || reusing.iter().all(|&it| unit.gate.stats.count(it) == 0) {
         return;
     }

@@ -6,15 +6,18 @@
 
 use super::view::accesses;
 use crate::model::release;
-use crate::model::volatile::find_mark;
+use crate::model::volatile::{find_mark, is_mark};
 use crate::rewrite::values::{after, before};
 use cranelift_codegen::ir::{Function, Inst, InstBuilder, Opcode};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::settings::OptLevel;
 
 pub(crate) fn protect_marked_accesses(func: &mut Function, isa: &dyn TargetIsa) {
-    let Some(mark) = find_mark(&func.dfg) else { return };
-    for (inst, access) in accesses(func, |it| it.flags.region() == Some(mark)) {
+    if find_mark(&func.dfg).is_none() {
+        return;
+    }
+    let is_marked = |region| is_mark(&func.dfg, region);
+    for (inst, access) in accesses(func, |it| it.flags.region().is_some_and(is_marked)) {
         if release::HAS_VOLATILE_FLAG {
             access.flags.with_region(None).with_volatile_flag().set_on(&mut func.dfg, inst);
             continue;
