@@ -200,6 +200,18 @@ impl<'a> Unit<'a> {
         }
     }
 
+    /// Takes the slots that may be a collector's roots out of the passes' reach, for good.
+    pub(crate) fn pin_roots(&mut self) {
+        self.need_scan();
+        let found = self.scan.roots(&self.func.dfg, self.cfg);
+        if !found.is_empty() {
+            self.around.roots.extend(found);
+            self.around.roots.sort_unstable();
+            self.around.roots.dedup();
+            self.instructions_changed();
+        }
+    }
+
     /// Bounds the variable offsets into slots by the tests that lead to them.
     pub(crate) fn need_bounds(&mut self) {
         self.need_scan();
@@ -238,9 +250,9 @@ impl<'a> Unit<'a> {
         let node = op.node();
         self.need_polls();
         let depth = self.polls.waiting_depth(self.func, (self.cfg, self.loops), self.scan, at);
-        let mut around =
-            core::iter::successors(self.loops.innermost(node), |&it| self.loops.outer(it));
-        around.find(|&it| self.loops.depth(it) == depth)
+        let innermost = self.loops.innermost(node).filter(|_| depth > 0);
+        core::iter::successors(innermost, |&it| self.loops.outer(it))
+            .find(|&it| self.loops.depth(it) == depth)
     }
 
     /// Notes the blocks that are entered from a waiting loop, and its header, since a later round may

@@ -23,6 +23,10 @@ struct NodeData {
     depth: u32,
     /// For a header, the last node of its loop.
     last: u32,
+    /// For a header, how many loops its own holds, counting itself.
+    nested: u32,
+    /// For a header, a number such that the loops within its own have the next ones.
+    rank: u32,
     /// For a header, how many edges leave its loop for blocks that are not cold.
     exits: u32,
     frequency: f32,
@@ -45,6 +49,8 @@ impl Loops {
             top,
             depth: 0,
             last: 0,
+            nested: 0,
+            rank: 0,
             exits: 0,
             frequency: 0.0,
             is_cold: false,
@@ -71,7 +77,27 @@ impl Loops {
             self.nodes[node].is_cold = func.is_effectively_cold(cfg.block(node))
                 || (next.len() > 0 && next.all(|it| self.nodes[it].is_cold));
         }
+        if cfg.has_cycles {
+            self.rank_loops(cfg);
+        }
         self.estimate_frequencies(cfg);
+    }
+
+    /// Numbers the loops in a preorder of their tree.
+    fn rank_loops(&mut self, cfg: &Cfg) {
+        let mut total = 0;
+        // Each loop first gets its rank within the one around it.
+        for header in cfg.nodes().rev() {
+            if self.innermost(header) == Some(header) {
+                let nested = self.nodes[header].nested + 1;
+                let taken = self.outer(header).map_or(&mut total, |it| &mut self.nodes[it].nested);
+                let rank = 1 + core::mem::replace(taken, *taken + nested);
+                (self.nodes[header].nested, self.nodes[header].rank) = (nested, rank);
+            }
+        }
+        for header in cfg.nodes() {
+            self.nodes[header].rank += self.outer(header).map_or(0, |it| self.nodes[it].rank);
+        }
     }
 
     fn collect(&mut self, cfg: &Cfg, dominators: &Dominators, header: Node) {
@@ -191,10 +217,9 @@ impl Loops {
         self.nodes[node].depth
     }
 
-    /// Takes time in proportion to the difference in depth.
     pub(crate) fn contains(&self, header: Node, node: Node) -> bool {
-        let mut around = core::iter::successors(self.innermost(node), |&it| self.outer(it));
-        around.find(|&it| it <= header) == Some(header)
+        let NodeData { rank, nested, .. } = self.nodes[header];
+        self.innermost(node).is_some_and(|it| self.nodes[it].rank.wrapping_sub(rank) < nested)
     }
 }
 

@@ -117,11 +117,8 @@ fn transform(
     let input = unit.scan.census;
     let own_slots = unit.func.sized_stack_slots.len();
     narrow_values::find(unit);
-    slots::find_roots(unit);
     let withdrawn = movable_loads::withdraw(unit);
-    if !unit.around.roots.is_empty() {
-        unit.instructions_changed();
-    }
+    unit.pin_roots();
     unit.need_scan();
 
     pipeline.promote(unit)?;

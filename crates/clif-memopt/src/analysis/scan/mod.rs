@@ -10,6 +10,7 @@
 mod calls;
 mod objects;
 mod pointers;
+mod roots;
 mod volatile;
 mod walk;
 

@@ -44,7 +44,11 @@ pub(crate) struct Scratch {
 }
 
 pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
-    for _ in 0..ROUNDS {
+    for round in 0..ROUNDS {
+        if round > 0 {
+            // Only now may a slot turn out to be private.
+            unit.pin_roots();
+        }
         unit.need_scan();
         if unit.scan.census.slot_addresses == 0 {
             return;

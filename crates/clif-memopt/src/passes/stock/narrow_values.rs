@@ -4,7 +4,6 @@
 //! the code of C and Rust compilers counts on them. The value that we put in the load's place
 //! may have anything there. So we extend every operand of a call or return that came from a load.
 
-use crate::Set;
 use crate::analysis::scan::Kind;
 use crate::model::access::{Access, Extension};
 use crate::model::call::{Call, CallTarget, is_unextended};
@@ -16,11 +15,14 @@ use crate::unit::Unit;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::types::{I8, I16, I32};
 use cranelift_codegen::ir::{
-    AbiParam, ArgumentExtension, BlockArg, Inst, InstructionData, Opcode, Value, ValueDef,
+    AbiParam, ArgumentExtension, BlockArg, DataFlowGraph, Inst, InstructionData, Opcode, Value,
+    ValueDef,
 };
 
 /// How many values are looked at for one operand. Beyond that, it may well come from a load.
 const MOST_VALUES: usize = 64;
+
+type Values = smallvec::SmallVec<[Value; 8]>;
 
 /// Notes the operands that the input leaves extended.
 pub(crate) fn find(unit: &mut Unit) {
@@ -41,13 +43,7 @@ pub(crate) fn find(unit: &mut Unit) {
         {
             let value = || func.dfg.inst_args(inst)[index];
             let extension = match abi.value_type {
-                I8 | I16 => extension_of(unit, value()),
-                // Nearly all that computes 32 bits clears the rest, so only a load itself counts.
-                I32 => matches!(
-                    definition(&func.dfg, value()),
-                    Some(InstructionData::Load { opcode: Opcode::Load, .. })
-                )
-                .then_some(Extension::Zero),
+                I8 | I16 | I32 => extension_of(unit, value()),
                 _ => None,
             };
             found.extend(extension.map(|it| (inst, index, it)));
@@ -68,26 +64,31 @@ fn promised(abi: &AbiParam) -> Option<Extension> {
 /// How a narrow value is extended, if that is owed to a load or a call that we may remove.
 fn extension_of(unit: &Unit, value: Value) -> Option<Extension> {
     let (func, dfg) = (&*unit.func, &unit.func.dfg);
-    let (mut pending, mut seen) = (alloc::vec![value], Set::default());
+    let is_word = dfg.value_type(value) == I32;
+    let (mut pending, mut seen, mut steps) = (Values::from_slice(&[value]), Values::new(), 0);
     while let Some(value) = pending.pop().map(|it| resolve(dfg, it)) {
-        if !matches!(dfg.value_type(value), I8 | I16) || !seen.insert(value) {
+        if !passes_upper_bits(dfg, value, is_word) || seen.contains(&value) {
             continue;
-        } else if seen.len() > MOST_VALUES {
+        }
+        seen.push(value);
+        let node = unit.cfg.node_defining(func, value)?;
+        steps += 1 + dfg.value_def(value).inst().map_or(unit.cfg.predecessors(node).len(), |_| 0);
+        if steps > MOST_VALUES {
             return Some(Extension::Zero);
         }
         let extension = match dfg.value_def(value) {
-            ValueDef::Param(block, index) => match unit.cfg.node(block)? {
-                0 => promised(&func.signature.params[index]),
+            ValueDef::Param(_, index) => match node {
+                0 => promised(&func.signature.params[index]).filter(|_| !is_word),
                 node => unit.cfg.predecessors(node).iter().find_map(|edge| {
                     match edge.call(dfg).args(&dfg.value_lists).nth(index)? {
                         BlockArg::Value(arg) => {
                             pending.push(arg);
                             None
                         }
-                        BlockArg::TryCallRet(result) => {
+                        BlockArg::TryCallRet(result) if !is_word => {
                             result_extension(unit, edge.branch, result as usize, &mut pending)
                         }
-                        BlockArg::TryCallExn(_) => None,
+                        _ => None,
                     }
                 }),
             },
@@ -106,11 +107,11 @@ fn extension_of(unit: &Unit, value: Value) -> Option<Extension> {
                         | InstructionData::Unary { opcode: Opcode::Sextend, .. },
                     ) => None,
                     (_, InstructionData::Ternary { opcode: Opcode::Select, args }) => {
-                        pending.extend(&args[1..]);
+                        pending.extend_from_slice(&args[1..]);
                         None
                     }
                     _ => {
-                        pending.extend(operands(dfg, inst));
+                        pending.extend_from_slice(operands(dfg, inst));
                         None
                     }
                 }
@@ -124,12 +125,23 @@ fn extension_of(unit: &Unit, value: Value) -> Option<Extension> {
     None
 }
 
+/// Whether a load may be behind the upper bits of a value that leads to a narrow one, or to an `i32`.
+fn passes_upper_bits(dfg: &DataFlowGraph, value: Value, is_word: bool) -> bool {
+    use Opcode::*;
+    match (dfg.value_type(value), definition(dfg, value).map(|it| it.opcode())) {
+        // Nearly all that computes 32 bits clears the rest.
+        (_, opcode) if is_word => matches!(opcode, None | Some(Load | Select)),
+        (I8 | I16, _) => true,
+        (_, opcode) => matches!(opcode, Some(Uload8 | Sload8 | Uload16 | Sload16 | Uextend)),
+    }
+}
+
 /// The same for a call's result. If the callee may be inlined, that may be one of its arguments.
 fn result_extension(
     unit: &Unit,
     inst: Inst,
     index: usize,
-    pending: &mut Vec<Value>,
+    pending: &mut Values,
 ) -> Option<Extension> {
     let call = Call::decode(unit.func, inst)?;
     let returns_extended = match call.target {
@@ -137,7 +149,7 @@ fn result_extension(
         // The call may yet become direct.
         CallTarget::Indirect(_) => unit.around.callees.has_bodies().then_some(true)?,
     };
-    pending.extend(call.args);
+    pending.extend_from_slice(call.args);
     let abi = call.signature.returns.get(index)?;
     promised(abi).or((is_unextended(abi) && returns_extended).then_some(Extension::Zero))
 }
@@ -159,8 +171,8 @@ pub(crate) fn extend(unit: &mut Unit, returns: bool) {
         let may_be_dirty = value.is_some_and(|&it| match func.dfg.value_type(it) {
             I8 | I16 => how == Extension::Sign || literal(&func.dfg, it).is_none(),
             I32 => matches!(
-                definition(&func.dfg, it),
-                Some(InstructionData::Unary { opcode: Opcode::Ireduce, .. })
+                definition(&func.dfg, it).map(|it| it.opcode()),
+                None | Some(Opcode::Ireduce | Opcode::Select)
             ),
             _ => false,
         });
