@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use clif_memopt_check::{Program, Summary, Target};
-use cranelift_codegen::ir::Function;
+use cranelift_codegen::ir::{ExternalName, Function, GlobalValueData};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -54,7 +54,19 @@ fn read(path: &Path) -> Result<Vec<Function>> {
             && [Target::X64, Target::Aarch64].into_iter().all(verifies)
     };
     functions.retain(is_valid);
+    functions.iter_mut().for_each(name_data);
     Ok(functions)
+}
+
+/// CLIF text refers to data by numbers that it does not declare, and that a new import would take.
+fn name_data(func: &mut Function) {
+    for data in func.stencil.global_values.values_mut() {
+        if let GlobalValueData::Symbol { name, .. } = data
+            && let ExternalName::User(number) = name
+        {
+            *name = ExternalName::testcase(number.to_string());
+        }
+    }
 }
 
 fn main() -> Result<()> {

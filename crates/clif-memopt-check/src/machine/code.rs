@@ -72,7 +72,11 @@ pub(crate) struct Code<'a> {
 /// The name by which the facts know a function or data.
 pub(crate) fn symbol_of(func: &Function, name: &ExternalName) -> Symbol {
     match name {
-        ExternalName::User(name) => func.params.user_named_funcs()[*name].clone().into(),
+        ExternalName::User(name) => match func.params.user_named_funcs().get(*name) {
+            Some(declared) => declared.clone().into(),
+            // CLIF text has no way to declare the names of data.
+            None => Symbol::Name(name.to_string()),
+        },
         ExternalName::TestCase(name) => Symbol::Name(String::from_utf8_lossy(name.raw()).into()),
         ExternalName::LibCall(name) => Symbol::Name(name.to_string()),
         ExternalName::KnownSymbol(name) => Symbol::Name(name.to_string()),

@@ -16,15 +16,13 @@ pub(super) fn is_narrow(ty: Type) -> bool {
 }
 
 impl Machine<'_> {
-    /// Applies a signature's extensions.
+    /// Applies a signature's extensions. Where it has one, nothing is owed to a load.
     pub(super) fn extend(&self, values: &mut [Val], params: &[AbiParam]) {
         for (value, param) in values.iter_mut().zip(params) {
-            match param.extension {
-                ArgumentExtension::Uext if self.terms.heeds_extensions => {
-                    value.is_clean = is_narrow(param.value_type);
-                }
-                ArgumentExtension::Sext => value.is_clean = false,
-                _ => {}
+            if param.extension != ArgumentExtension::None {
+                value.is_clean = self.terms.heeds_extensions
+                    && is_narrow(param.value_type)
+                    && param.extension == ArgumentExtension::Uext;
             }
         }
     }
