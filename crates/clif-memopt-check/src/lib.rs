@@ -26,6 +26,7 @@
 #![forbid(unsafe_code)]
 
 mod checker;
+mod cost;
 mod counterexample;
 mod generate;
 mod input;
@@ -40,6 +41,7 @@ mod trial;
 mod world;
 
 pub use checker::{Checker, Verdict};
+pub use cost::{Cost, Measure};
 pub use counterexample::{Counterexample, Rewrite};
 pub use generate::Program;
 pub use native::NativeRunner;

@@ -38,6 +38,12 @@ pub(crate) struct Output {
     pub(crate) compiled: Option<Vec<Function>>,
 }
 
+impl Output {
+    pub(crate) fn unchanged(functions: &[Function]) -> Self {
+        Self { direct: functions.to_vec(), compiled: None }
+    }
+}
+
 fn catch<T>(what: &str, job: impl FnOnce() -> Result<T, String>) -> Result<T, String> {
     catch_unwind(AssertUnwindSafe(job)).unwrap_or_else(|payload| {
         let text = payload.downcast_ref::<String>().map(String::as_str);

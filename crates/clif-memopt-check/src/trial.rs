@@ -68,8 +68,8 @@ impl<'a> Trial<'a> {
                 (how, matches!(stock(), Replayed::Differs(_)))
             }
             Replayed::Hoisted(how) if !matches!(stock(), Replayed::Hoisted(_)) => (how, false),
-            Replayed::Agrees { dirty } if !dirty.is_empty() => {
-                let Replayed::Agrees { dirty: excused } = stock() else { return None };
+            Replayed::Agrees { dirty, .. } if !dirty.is_empty() => {
+                let Replayed::Agrees { dirty: excused, .. } = stock() else { return None };
                 (describe_dirty(trace, *dirty.iter().find(|it| !excused.contains(it))?), false)
             }
             _ => return None,

@@ -103,6 +103,10 @@ impl Program {
         &self.description
     }
 
+    pub(crate) fn can_be_lowered(&self) -> bool {
+        self.plan.can_be_lowered()
+    }
+
     /// The position of a function among the module's opaque imports.
     pub(crate) fn import_number(&self, symbol: &Symbol) -> Option<usize> {
         self.plan.imports.iter().position(|it| it.symbol == *symbol)

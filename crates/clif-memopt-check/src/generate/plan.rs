@@ -25,7 +25,8 @@ pub(super) const SAFE_HARBOUR: u64 = HEAP.start + 2 * PAGE;
 pub(super) const NEVER_WRITTEN: u64 = READ_ONLY.start + 0x800;
 /// A block that the caller allocated, alone in its page.
 pub(super) const FOREIGN_BLOCK: u64 = HEAP.start + PAGE;
-/// One program in this many goes through Cranelift's back end as well as its optimizer.
+/// One program in this many goes through Cranelift's back end as well as its optimizer, and as
+/// many are verified after each of our passes.
 const LOWERED_ONE_IN: u32 = 10;
 /// The name of a function that gives the difference of its two parameters.
 const SUBTRACTION: &str = "subtract";
@@ -193,7 +194,8 @@ impl Plan {
         let optimizes_visible = choose(25, "visible memory is optimized");
         let has_module_wide_srclocs = choose(30, "module-wide source locations");
         let chance = if self.defined.is_empty() { 100 } else { 100 / LOWERED_ONE_IN };
-        let lowers = !self.big_endian && choose(chance, "lowered");
+        let lowers = self.can_be_lowered() && choose(chance, "lowered");
+        let config = config.verify_passes(choose(chance, "passes are verified"));
         let is_module_wide =
             self.regions == Regions::ModuleWide && choose(90, "module-wide regions");
         let config = self.limit(dice, config, &mut notes);
@@ -203,9 +205,12 @@ impl Plan {
             .module_wide_source_locations(has_module_wide_srclocs);
         let mut checker = checker.visible_after_trap(visible).module_wide_regions(is_module_wide);
         checker.terms.keeps_frames = !inlines;
-        (checker.patience, checker.lowers) =
-            (300, lowers && !(self.has_stack_maps && self.passes_by_value()));
+        (checker.patience, checker.lowers) = (300, lowers);
         (checker, notes)
+    }
+
+    pub(super) fn can_be_lowered(&self) -> bool {
+        !(self.big_endian || self.has_stack_maps && self.passes_by_value())
     }
 
     /// Cranelift's back end fails a debug assertion on such a call if it has a stack map.

@@ -14,6 +14,9 @@ use cranelift_codegen::ir::{
     GlobalValueData, Inst, InstructionData, Opcode, TrapCode, Type, Value, types,
 };
 
+/// A call counts as this many instructions, for its frame and its arguments.
+const CALL_WEIGHT: u64 = 10;
+
 /// The SSA values of one call.
 struct Registers<'a> {
     func: &'a Function,
@@ -109,6 +112,7 @@ impl<'a> Machine<'a> {
             args.clear();
             func.dfg.inst_args(inst).iter().for_each(|&name| args.push(registers.get(name)));
             let opcode = func.dfg.insts[inst].opcode();
+            self.executed += if opcode.is_call() { CALL_WEIGHT } else { 1 };
             match opcode {
                 Opcode::Return => {
                     self.extend(&mut args, &func.signature.returns);

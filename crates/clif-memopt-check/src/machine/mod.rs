@@ -109,6 +109,8 @@ struct Machine<'a> {
     /// Each branch and call costs one unit.
     fuel: u64,
     calls: u32,
+    /// How many instructions have run, with a weight for calls.
+    executed: u64,
     pinned_register: Val,
     /// The functions and other symbols whose addresses have been taken.
     function_addresses: Vec<(u64, &'a code::Callee)>,
@@ -155,6 +157,7 @@ impl<'a> Machine<'a> {
             frames: Vec::new(),
             fuel,
             calls: 0,
+            executed: 0,
             pinned_register: Val::known(crate::world::HEAP.start),
             function_addresses: Vec::new(),
             symbol_addresses: Vec::new(),

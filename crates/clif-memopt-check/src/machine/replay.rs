@@ -22,6 +22,7 @@ pub(crate) enum Replayed {
     /// It behaves alike, though these values that were clean are not.
     Agrees {
         dirty: Vec<Passed>,
+        executed: u64,
     },
     Differs(String),
     /// A load faults that the reference did not make, and that may be one which can move.
@@ -80,7 +81,7 @@ pub(crate) fn replay(
     };
     let is_dirty = |it: &Passed| it.0 < replay.next_event && !machine.clean.contains(it);
     let dirty = trace.clean.iter().copied().filter(is_dirty).collect();
-    difference.map_or(Replayed::Agrees { dirty }, Replayed::Differs)
+    difference.map_or(Replayed::Agrees { dirty, executed: machine.executed }, Replayed::Differs)
 }
 
 fn hex(bytes: &[Byte]) -> String {

@@ -180,7 +180,7 @@ fn prepare(
         ("input", object.add(program, &before)?),
         ("output", object.add(program, &after.collect::<Vec<_>>())?),
     ];
-    let unchanged = Output { direct: input.to_vec(), compiled: None };
+    let unchanged = Output::unchanged(input);
     let trial = Trial::new(checker, input, &unchanged);
     let mut runs = Vec::new();
     for (entry, func) in input.iter().enumerate() {
@@ -192,7 +192,7 @@ fn prepare(
             // What Cranelift alone gets wrong, it may get wrong after us.
             match trial.stock(entry, &input, &trace) {
                 Replayed::Hoisted(_) => continue,
-                Replayed::Agrees { dirty } => trace.clean.retain(|it| !dirty.contains(it)),
+                Replayed::Agrees { dirty, .. } => trace.clean.retain(|it| !dirty.contains(it)),
                 _ => trace.clean.clear(),
             }
             let script = Script::new(program, &input.args, &trace);
