@@ -2,9 +2,9 @@
 
 use cranelift_codegen::ir::{MemFlagsData, Opcode};
 
-#[cfg(not(cranelift_since = "0.139"))]
+#[cfg(not(cranelift_since = "0.137"))]
 pub(crate) use cranelift_codegen::FinalizedRelocTarget as RelocTarget;
-#[cfg(cranelift_since = "0.139")]
+#[cfg(cranelift_since = "0.137")]
 pub(crate) use cranelift_codegen::RelocTarget;
 
 /// Whether a byte that one access names without a region is in no region.

@@ -25,7 +25,7 @@ fn in_memory(opcode: Opcode, ty: Type) -> (Type, bool) {
     (stored, matches!(opcode, Sload8 | Sload16 | Sload32 | Sload8x8 | Sload16x4 | Sload32x2))
 }
 
-fn extend_lanes(value: &Val, from: Type, to: Type, is_signed: bool) -> Val {
+pub(super) fn extend_lanes(value: &Val, from: Type, to: Type, is_signed: bool) -> Val {
     (0..to.lane_count() as usize).fold(Val::default(), |result, i| {
         let lane = value.lane(i, from.lane_type().bytes() as usize);
         let lane =

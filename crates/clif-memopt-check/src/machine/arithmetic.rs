@@ -1,6 +1,7 @@
 //! The operations through which we follow arbitrary bits and pointers. The rest are left to
 //! Cranelift's interpreter.
 
+use super::access::extend_lanes;
 use super::memory::{Kind, Memory};
 use super::value::{Val, ones, signed, upwards};
 use cranelift_codegen::ir::condcodes::IntCC;
@@ -41,6 +42,9 @@ pub(super) fn evaluate(
             Opcode::Bnot => Val::new(!a.bits & ones(ty.bits()), a.arbitrary),
             Opcode::Fneg => Val::new(a.bits ^ sign_bits(ty), a.arbitrary),
             Opcode::Fabs => a.move_bits(|bits| bits & !sign_bits(ty)),
+            Opcode::UwidenLow | Opcode::SwidenLow => {
+                extend_lanes(a, from, ty, opcode == Opcode::SwidenLow)
+            }
             Opcode::ScalarToVector => *a,
             Opcode::Splat => (1..size / lane_size).fold(*a, |v, i| v.with_lane(i, lane_size, a)),
             _ => return None,

@@ -294,7 +294,7 @@ impl<'a> Machine<'a> {
             return Err(Stop::undefined("a trap depends on arbitrary bits"));
         }
         let results = match integers::evaluate(opcode, ty, args) {
-            Some(result) => result.map(|it| Vals::from_elem(it, 1)),
+            Some(results) => results,
             None => registers
                 .ask_cranelift(inst, args)
                 .ok_or_else(|| Stop::Unsupported(format!("the interpreter lacks `{opcode}`")))?,

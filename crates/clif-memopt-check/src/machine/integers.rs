@@ -1,7 +1,7 @@
 //! Constants, and integer operations on scalars whose bits matter only as a whole. With these,
 //! generated programs need no interpreter of Cranelift's, which not every release has.
 
-use super::value::{Val, ones, signed};
+use super::value::{Val, Vals, ones, signed};
 use cranelift_codegen::ir::{DataFlowGraph, InstructionData, Opcode, TrapCode, Type};
 
 pub(super) fn constant(dfg: &DataFlowGraph, data: &InstructionData) -> Option<Val> {
@@ -17,8 +17,8 @@ pub(super) fn constant(dfg: &DataFlowGraph, data: &InstructionData) -> Option<Va
     })
 }
 
-/// The result, of type `ty`, or the code with which the instruction traps.
-pub(super) fn evaluate(opcode: Opcode, ty: Type, args: &[Val]) -> Option<Result<Val, TrapCode>> {
+/// The results, the first of type `ty`, or the code with which the instruction traps.
+pub(super) fn evaluate(opcode: Opcode, ty: Type, args: &[Val]) -> Option<Result<Vals, TrapCode>> {
     use Opcode::*;
     let (width, operand) = (ty.bits(), |i: usize| args.get(i).map_or(0, |it| it.bits));
     let (a, b, c) = (operand(0), operand(1), operand(2));
@@ -34,6 +34,8 @@ pub(super) fn evaluate(opcode: Opcode, ty: Type, args: &[Val]) -> Option<Result<
         Srem => x.wrapping_rem(y) as u128,
         Umulhi if width <= 64 => (a * b) >> width,
         Smulhi if width <= 64 => ((x * y) >> width) as u128,
+        UaddOverflow => a.wrapping_add(b),
+        VanyTrue => (a != 0).into(),
         Umin => a.min(b),
         Umax => a.max(b),
         Smin => x.min(y) as u128,
@@ -48,5 +50,8 @@ pub(super) fn evaluate(opcode: Opcode, ty: Type, args: &[Val]) -> Option<Result<
         _ => return None,
     };
     let is_arbitrary = args.iter().any(|it| it.arbitrary != 0);
-    Some(Ok(Val::new(bits & ones(width), if is_arbitrary { ones(width) } else { 0 })))
+    let result =
+        |bits, width| Val::new(bits & ones(width), if is_arbitrary { ones(width) } else { 0 });
+    let carry = (opcode == UaddOverflow).then(|| result((bits & ones(width) < a).into(), 8));
+    Some(Ok([result(bits, width)].into_iter().chain(carry).collect()))
 }
