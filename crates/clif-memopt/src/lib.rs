@@ -45,6 +45,8 @@ mod config;
 mod dump;
 pub mod facts;
 mod gate;
+#[doc(hidden)]
+pub mod internal;
 mod model;
 #[cfg(feature = "module")]
 mod module;

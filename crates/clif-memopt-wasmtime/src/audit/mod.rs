@@ -3,7 +3,7 @@
 //! Such a fault changes nothing that a program can see, so no test that runs code could find it.
 //! The audit runs whenever Cranelift's verifier does.
 
-use crate::ir::{Access, Address, Guard, Heap, Heaps, NULL_PAGE, is_narrow};
+use crate::ir::{Access, Address, Guard, Heap, Heaps, NULL_PAGE, is_narrow, root_of};
 use cranelift_codegen::ir::{AliasRegion, DataFlowGraph, Function, Inst, Opcode, Value};
 use cranelift_codegen::verifier::VerifierErrors;
 use cranelift_codegen::{CodegenError, CodegenResult};
@@ -124,7 +124,7 @@ fn accesses(func: &Function) -> impl Iterator<Item = Access> {
 }
 
 fn bytes_of(dfg: &DataFlowGraph, access: &Access) -> (Value, Range<i64>) {
-    let (root, start) = access.root(dfg);
+    let (root, start) = root_of(dfg, access);
     (root, start..start.saturating_add_unsigned(access.size))
 }
 

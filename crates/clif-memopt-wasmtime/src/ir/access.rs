@@ -1,66 +1,17 @@
-//! Loads, stores, their addresses, and the builtins that stand for many of them.
+//! The addresses of accesses, and the builtins that stand for many accesses.
 
 use super::value::{Term, split_offset, sum};
-use cranelift_codegen::ir::{
-    AliasRegion, DataFlowGraph, Inst, InstructionData, MemFlagsData, Opcode, UserExternalName,
-    Value,
-};
+use clif_memopt::internal::Access;
+use cranelift_codegen::ir::{DataFlowGraph, UserExternalName, Value};
 use wasmtime_hook::hook::environ::{BuiltinFunctionIndex, FuncKey};
 
-/// A plain load or store of `size` bytes at `pointer + displacement`.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Access {
-    pub inst: Inst,
-    pub flags: MemFlagsData,
-    pub pointer: Value,
-    pub displacement: i64,
-    pub size: u64,
-    pub is_store: bool,
-}
-
-impl Access {
-    #[inline]
-    pub(crate) fn of(dfg: &DataFlowGraph, inst: Inst) -> Option<Self> {
-        let (opcode, flags, pointer, offset, data) = match dfg.insts[inst] {
-            InstructionData::Load { opcode, flags, arg, offset } => {
-                (opcode, flags, arg, offset, dfg.first_result(inst))
-            }
-            InstructionData::Store { opcode, flags, args: [data, pointer], offset } => {
-                (opcode, flags, pointer, offset, data)
-            }
-            _ => return None,
-        };
-        let size = match opcode {
-            Opcode::Load | Opcode::Store => dfg.value_type(data).bytes().into(),
-            Opcode::Uload8 | Opcode::Sload8 | Opcode::Istore8 => 1,
-            Opcode::Uload16 | Opcode::Sload16 | Opcode::Istore16 => 2,
-            Opcode::Uload32 | Opcode::Sload32 | Opcode::Istore32 => 4,
-            // The loads that widen a vector's lanes.
-            _ => 8,
-        };
-        let (flags, pointer) = (dfg.mem_flags[flags], dfg.resolve_aliases(pointer));
-        Some(Self {
-            inst,
-            flags,
-            pointer,
-            displacement: offset.into(),
-            size,
-            is_store: opcode.can_store(),
-        })
+/// An access's address as a value that is no sum with a constant, and the distance from it.
+pub(crate) fn root_of(dfg: &DataFlowGraph, access: &Access) -> (Value, i64) {
+    let (mut root, mut distance) = (access.pointer, access.displacement);
+    while let Some((inner, offset)) = split_offset(dfg, root) {
+        (root, distance) = (inner, distance.saturating_add_unsigned(offset));
     }
-
-    pub(crate) fn region(&self) -> Option<AliasRegion> {
-        self.flags.alias_region()
-    }
-
-    /// The address as a value that is no sum with a constant, and the distance from it.
-    pub(crate) fn root(&self, dfg: &DataFlowGraph) -> (Value, i64) {
-        let (mut root, mut distance) = (self.pointer, self.displacement);
-        while let Some((inner, offset)) = split_offset(dfg, root) {
-            (root, distance) = (inner, distance.saturating_add_unsigned(offset));
-        }
-        (root, distance)
-    }
+    (root, distance)
 }
 
 /// `base + index + offset`, where `index` is a Wasm value, zero-extended if it has 32 bits.

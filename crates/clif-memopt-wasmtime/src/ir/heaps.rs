@@ -1,6 +1,6 @@
 //! The linear memories behind a function's alias regions.
 
-use super::access::Access;
+use super::Access;
 use cranelift_codegen::entity::PrimaryMap;
 use cranelift_codegen::ir::{
     AliasRegion, ArgumentPurpose, DataFlowGraph, Function, Type, Value, types,

@@ -7,7 +7,8 @@ mod heaps;
 mod value;
 mod walk;
 
-pub(crate) use access::{Access, Address, Builtin};
+pub(crate) use access::{Address, Builtin, root_of};
+pub(crate) use clif_memopt::internal::Access;
 pub(crate) use eras::Era;
 pub(crate) use guard::{Check, Guard, MAX_FAULT_ADDRESS, NULL_PAGE};
 pub(crate) use heaps::{Heap, Heaps};

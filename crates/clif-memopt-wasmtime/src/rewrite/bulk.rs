@@ -16,12 +16,11 @@
 
 use super::cursor_at;
 use crate::ir::{Address, Builtin, Guard, Heaps, constant};
-use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use clif_memopt::internal::{expand_fill, expand_move};
+use cranelift_codegen::cursor::Cursor;
 use cranelift_codegen::ir::{
-    Endianness, ExternalName, Function, Inst, InstBuilder, InstructionData, MemFlagsData, Type,
-    Value, types,
+    Endianness, ExternalName, Function, Inst, InstructionData, MemFlagsData, Value,
 };
-use smallvec::SmallVec;
 
 /// Wasmtime's own limit for the copies that it inlines.
 const MAX_BYTES: u64 = 128;
@@ -54,14 +53,10 @@ fn replace(func: &mut Function, heaps: &Heaps<'_>, call: Inst, builtin: Builtin)
     };
 
     let mut cursor = cursor_at(func, call);
-    let values: SmallVec<[_; 12]> = chunks(length)
-        .map(|(offset, ty)| match load_flags {
-            Some(flags) => (offset, cursor.ins().load(ty, flags, source, offset)),
-            None => (offset, repeat_byte(&mut cursor, source, ty)),
-        })
-        .collect();
-    for (offset, value) in values {
-        cursor.ins().store(store_flags, value, to, offset);
+    let (to, length) = ((to, store_flags), length as u32);
+    match load_flags {
+        Some(flags) => expand_move(&mut cursor, to, (source, flags), length),
+        None => expand_fill(&mut cursor, to, source, length),
     }
     cursor.remove_inst();
     Some(())
@@ -75,39 +70,4 @@ fn flags_for(func: &mut Function, heaps: &Heaps<'_>, pointer: Value) -> Option<M
     let flags = flags.with_alias_region(Some(region));
     // The builder would panic on a full table.
     func.dfg.mem_flags.insert(flags).ok().and(Some(flags))
-}
-
-/// Offsets and types that tile `length` bytes, widest first.
-fn chunks(length: u64) -> impl Iterator<Item = (i32, Type)> {
-    let mut done = 0;
-    std::iter::from_fn(move || {
-        let types = [types::I8X16, types::I64, types::I32, types::I16, types::I8];
-        let ty = types.into_iter().find(|ty| done + u64::from(ty.bytes()) <= length)?;
-        let offset = done as i32;
-        done += u64::from(ty.bytes());
-        Some((offset, ty))
-    })
-}
-
-/// A `ty` with the low byte of `value` in each of its bytes.
-fn repeat_byte(cursor: &mut FuncCursor<'_>, value: Value, ty: Type) -> Value {
-    let ones = |ty: Type| (u64::MAX >> (64 - ty.bits())) / 0xff;
-    match constant(&cursor.func.dfg, value).map(|value| value as u8) {
-        Some(byte) if ty.is_vector() => {
-            let bytes = cursor.func.dfg.constants.insert([byte; 16].as_slice().into());
-            cursor.ins().vconst(ty, bytes)
-        }
-        Some(byte) => cursor.ins().iconst(ty, (ones(ty) * u64::from(byte)).cast_signed()),
-        None => {
-            let byte = cursor.ins().ireduce(types::I8, value);
-            if ty.is_vector() {
-                cursor.ins().splat(ty, byte)
-            } else if ty == types::I8 {
-                byte
-            } else {
-                let wide = cursor.ins().uextend(ty, byte);
-                cursor.ins().imul_imm_u(wide, ones(ty).cast_signed())
-            }
-        }
-    }
 }

@@ -23,7 +23,7 @@
 use super::{add, cursor_at, redirect, widen};
 use crate::ir::{
     Access, Check, Era, Extents, Guard, Heap, Heaps, MAX_FAULT_ADDRESS, NULL_PAGE, Position,
-    Scoped, Walk,
+    Scoped, Walk, root_of,
 };
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{
@@ -108,7 +108,7 @@ impl Search {
         heap: &Heap,
         at: Position<'_>,
     ) -> Option<()> {
-        let (guarded, displacement) = access.root(dfg);
+        let (guarded, displacement) = root_of(dfg, access);
         let (address, mut check) = Guard::of(dfg, guarded)?.decode(dfg)?;
         let index = self.extents.resolve(dfg, heap, address.index, at);
         let offset = index.added + address.offset + u64::try_from(displacement).ok()?;

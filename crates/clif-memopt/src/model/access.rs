@@ -122,7 +122,7 @@ impl Access {
 
 /// The promises that an access carries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Flags(MemFlagsData);
+pub(crate) struct Flags(pub(crate) MemFlagsData);
 
 impl Flags {
     /// For the bytes of a slot, a copy or a fill: they cannot fault, and nothing more is known.

@@ -14,29 +14,12 @@
 //! call if a store with a region may write its source.
 
 use crate::analysis::scan::{Kind, UNKNOWN_SIZE};
-use crate::model::bytes::{Bytes, Part, WIDEST, carrier};
 use crate::remark::Obstacle;
-use crate::rewrite::assemble::assemble;
+use crate::rewrite::expand::{copy, fill};
 use crate::rewrite::transfer::{Memory, Transfer};
 use crate::rewrite::values::before;
 use crate::rule::Rule;
 use crate::unit::Unit;
-use smallvec::SmallVec;
-
-/// How many loads of a `memcpy` are in flight at once.
-const BATCH: usize = 4;
-
-/// The offsets and widths of the accesses that cover `size` bytes.
-fn chunks(size: u32) -> SmallVec<[(u32, u32); 16]> {
-    let (mut chunks, mut offset) = (SmallVec::new(), 0);
-    while offset < size {
-        let wide = (size - offset).next_power_of_two().min(WIDEST);
-        let width = if wide <= size { wide } else { wide / 2 };
-        chunks.push((offset.min(size - width), width));
-        offset += width;
-    }
-    chunks
-}
 
 pub(crate) fn run(unit: &mut Unit) {
     let rewrites = unit.gate.rewrites;
@@ -58,43 +41,17 @@ pub(crate) fn run(unit: &mut Unit) {
             unit.gate.blocked(op.inst, Obstacle::TaggedSource, None);
         } else if unit.allow(rule, op.inst) {
             let call = Transfer::of(unit.func, op.inst);
+            let at = &mut before(unit.func, call.inst);
+            let target = Memory::of_transfer(call.to, op.size);
             if op.kind == Kind::Fill {
-                fill(unit, call, op.size)
+                fill(at, target, call.from)
             } else {
-                copy(unit, call, op.size, op.is_move)
+                copy(at, target, Memory::of_transfer(call.from, op.size), op.is_move)
             }
             call.remove(unit.func);
         }
     }
     if unit.gate.rewrites != rewrites {
         unit.instructions_changed();
-    }
-}
-
-fn copy(unit: &mut Unit, call: Transfer, size: u32, may_overlap: bool) {
-    let (source, target) =
-        (Memory::of_transfer(call.from, size), Memory::of_transfer(call.to, size));
-    let at = &mut before(unit.func, call.inst);
-    for batch in chunks(size).chunks(if may_overlap { usize::MAX } else { BATCH }) {
-        let loads =
-            batch.iter().map(|&(offset, width)| (source.load(at, carrier(width), offset), offset));
-        for (value, offset) in loads.collect::<SmallVec<[_; 16]>>() {
-            target.store(at, value, offset);
-        }
-    }
-}
-
-fn fill(unit: &mut Unit, call: Transfer, size: u32) {
-    let (bytes, target) =
-        (Bytes::filled_with(&unit.func.dfg, call.from), Memory::of_transfer(call.to, size));
-    let at = &mut before(unit.func, call.inst);
-    let mut last = None;
-    for (offset, width) in chunks(size) {
-        let value = match last {
-            Some((known, value)) if known == width => value,
-            _ => assemble(at, carrier(width), &[Part::whole(width, bytes)]),
-        };
-        last = Some((width, value));
-        target.store(at, value, offset);
     }
 }

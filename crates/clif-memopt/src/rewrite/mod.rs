@@ -2,6 +2,7 @@
 
 pub(crate) mod assemble;
 pub(crate) mod edges;
+pub(crate) mod expand;
 pub(crate) mod imports;
 pub(crate) mod slots;
 pub(crate) mod splice;
