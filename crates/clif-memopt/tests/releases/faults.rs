@@ -53,6 +53,18 @@ fn a_trapping_store_of_what_was_loaded() {
     check_kept(func, Opcode::Store, Opcode::SequencePoint);
 }
 
+#[cfg(cranelift_since = "0.139")]
+#[test]
+fn a_tagged_load_after_an_interrupt_poll() {
+    let func = numbered(0, cranelift_codegen::isa::CallConv::Tail, |b, [p, q, x]| {
+        let heap = tagged(b);
+        b.ins().store(heap, x, p, 0);
+        b.ins().interrupt_poll(q, q, cranelift_codegen::ir::TrapCode::unwrap_user(1));
+        b.ins().load(I64, heap, p, 0)
+    });
+    check_kept(func, Opcode::Load, Opcode::SequencePoint);
+}
+
 /// A store, a path on which a call may read it, and an exit that makes the store again. Some
 /// releases overlook the call only if another path `joins` before it, and some only if none does.
 fn overwritten_store(joins: bool, is_endless: bool) -> Function {

@@ -77,3 +77,11 @@ pub(super) fn find_atomic_stores(unit: &Unit, fences: &mut Vec<Inst>) {
     let stores = barriers.filter(|&it| unit.func.dfg.insts[it].opcode() == Opcode::AtomicStore);
     fences.extend(stores.skip(1));
 }
+
+/// Cranelift takes an `interrupt_poll` for a store without a region, though a collector that runs
+/// there reads and writes any memory.
+pub(super) fn find_interrupt_polls(unit: &Unit, fences: &mut Vec<Inst>) {
+    let barriers = unit.scan.ops.iter().filter(|op| op.kind == Kind::Opaque).map(|op| op.inst);
+    let polls = barriers.filter(|&it| release::is_interrupt_poll(unit.func.dfg.insts[it].opcode()));
+    fences.extend(polls.filter_map(|it| unit.func.layout.next_inst(it)));
+}

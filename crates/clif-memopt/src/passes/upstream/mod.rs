@@ -11,6 +11,7 @@
 //! | A store in a loop, or one that can trap, and the same store again | Deletes the first, though a call or trap in the loop sees it, or a load needs it to trap first | The same |
 //! | A store with a region, then an access without | Ignores the store | A `sequence_point`, which ends what it remembers |
 //! | A store without a region that stands for a copy, then an access with one | The same, where no region counts as a region | The same |
+//! | An `interrupt_poll` between accesses with a region | Merges the two | A `sequence_point` |
 //! | A trapping store of what was just loaded there | Deletes it, though the page may be read-only | A `sequence_point` |
 //! | A poll, a volatile access or an atomic store after another access to its address | Merges the two | A `sequence_point` |
 //!
@@ -41,7 +42,8 @@ use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::types::I8;
 use cranelift_codegen::ir::{Constant, Function, InstBuilder, Opcode, TrapCode};
 use merged_accesses::{
-    find_atomic_stores, find_tagged_after_untagged, find_untagged_after_tagged, find_volatile,
+    find_atomic_stores, find_interrupt_polls, find_tagged_after_untagged,
+    find_untagged_after_tagged, find_volatile,
 };
 use overwritten_stores::{find_endless_paths, find_repeated_stores};
 use polls::find_polls;
@@ -97,6 +99,9 @@ pub(crate) fn protect(unit: &mut Unit, input: &Census) {
         || [Rule::InlineCall, Rule::InlineFastPath].iter().any(|&it| unit.gate.stats.count(it) > 0);
     if release::UNTAGGED_IS_A_REGION && has_lost_call && has_regions(unit.func) {
         find_tagged_after_untagged(unit, &mut fences);
+    }
+    if release::UNTAGGED_IS_A_REGION && has_regions(unit.func) {
+        find_interrupt_polls(unit, &mut fences);
     }
     if census.trapping_stores > 0 && census.loads > 0 {
         find_write_backs(unit, &mut fences);
