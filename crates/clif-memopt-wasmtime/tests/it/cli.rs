@@ -110,6 +110,15 @@ fn compile_writes_an_artifact_that_stock_settings_run() {
 }
 
 #[test]
+fn compile_keeps_its_input_under_any_name() {
+    let shell = Shell::new();
+    let [input, link] = ["add.wat", "link"].map(|name| shell.0.path().join(name));
+    std::fs::hard_link(&input, link).unwrap();
+    shell.run("compile add.wat -o link", if cfg!(unix) { 1 } else { 0 });
+    assert_eq!(std::fs::read_to_string(input).unwrap(), ADD);
+}
+
+#[test]
 fn wast_counts_files() {
     let shell = Shell::new();
     let line = "wast -O memory-reservation=0 -O memory-guard-size=0 right.wast";

@@ -1,10 +1,11 @@
 //! `memopt-wasm compile`.
 
+use crate::output::{overwrites, write};
 use crate::setup::{Setup, Source};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use wasmtime::CodeHint;
-use wasmtime::error::{Context, Result, ensure};
+use wasmtime::error::{Context, Result, ensure, format_err};
 
 #[derive(clap::Args)]
 pub(crate) struct Compile {
@@ -29,8 +30,7 @@ impl Compile {
         let output = self.output.unwrap_or_else(|| {
             PathBuf::from(self.module.file_name().unwrap_or_default()).with_extension("cwasm")
         });
-        let is_input =
-            output.canonicalize().is_ok_and(|it| Some(it) == self.module.canonicalize().ok());
+        let is_input = overwrites(&output, &self.module);
         ensure!(!is_input, "{} is the input; choose another output with -o", output.display());
 
         let mut config = self.setup.config()?;
@@ -44,8 +44,7 @@ impl Compile {
                 Some(CodeHint::Component) => builder.compile_component_serialized(),
                 _ => builder.compile_module_serialized(),
             })?;
-        std::fs::write(&output, artifact)
-            .with_context(|| format!("cannot write {}", output.display()))?;
+        write(&output, &artifact, &mut std::io::stdout()).map_err(|it| format_err!("{it:#}"))?;
         self.setup.report(None);
         Ok(ExitCode::SUCCESS)
     }

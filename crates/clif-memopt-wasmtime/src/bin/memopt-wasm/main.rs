@@ -3,6 +3,10 @@
 mod compare;
 mod compile;
 mod guest;
+// Depending on `memopt` for this would build all of it beside Wasmtime.
+#[path = "../../../../clif-memopt-cli/src/output.rs"]
+#[expect(dead_code)]
+mod output;
 mod run;
 mod setup;
 mod wast;
