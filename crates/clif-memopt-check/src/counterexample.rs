@@ -67,9 +67,6 @@ impl Case {
 
     /// Shrinks the case, and finds the rewrite that is to blame.
     pub(crate) fn explain(self, checker: &Checker, fault: Fault) -> Counterexample {
-        if std::env::var_os("QUICK").is_some() {
-            return self.present(checker, fault, &[]);
-        } //TEMP
         let fails = |case: &Self, config: &Config| {
             let is_alike = |it: &Fault| it.stage == fault.stage;
             case.reproduce(checker, config).filter(is_alike)
