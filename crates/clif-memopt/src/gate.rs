@@ -1,19 +1,12 @@
 //! The work budget, and the one gate through which every rewrite passes.
 
 use crate::Map;
+use crate::limits;
 use crate::remark::{Obstacle, Remark, RemarkKind};
 use crate::rule::Rule;
 use crate::stats::Stats;
 use cranelift_codegen::ir::entities::AnyEntity;
 use cranelift_codegen::ir::{Function, Inst, SourceLoc};
-
-/// A step is about one look at an op, a block or a byte of a slot.
-const STEPS_PER_INSTRUCTION: usize = 400;
-const STEPS_PER_FUNCTION: usize = 50_000;
-
-/// Rewrites may make this many instructions, counting those that they remove again.
-const GROWTH_PER_INSTRUCTION: usize = 16;
-const GROWTH_PER_FUNCTION: usize = 2_000;
 
 pub(crate) struct Gate {
     pub(crate) stats: Stats,
@@ -30,15 +23,23 @@ pub(crate) struct Gate {
 
 impl Gate {
     pub(crate) fn new(func: &Function, fuel: Option<u64>, wants_remarks: bool) -> Self {
-        let most_instructions = func.dfg.num_insts() + GROWTH_PER_FUNCTION;
+        let most_instructions = func.dfg.num_insts() + limits::GROWTH_PER_FUNCTION;
         let (stats, obstacles) = (Stats::default(), wants_remarks.then(Map::default));
-        Self { stats, fuel, rewrites: 0, steps: STEPS_PER_FUNCTION, most_instructions, obstacles }
+        Self {
+            stats,
+            fuel,
+            rewrites: 0,
+            steps: limits::STEPS_PER_FUNCTION,
+            most_instructions,
+            obstacles,
+        }
     }
 
     /// Adds the budget for some instructions of the input.
     pub(crate) fn grant(&mut self, instructions: usize) {
-        self.steps = self.steps.saturating_add(instructions.saturating_mul(STEPS_PER_INSTRUCTION));
-        self.most_instructions += instructions * GROWTH_PER_INSTRUCTION;
+        self.steps =
+            self.steps.saturating_add(instructions.saturating_mul(limits::STEPS_PER_INSTRUCTION));
+        self.most_instructions += instructions * limits::GROWTH_PER_INSTRUCTION;
     }
 
     /// Charges for work. Once this fails, searches must stop.

@@ -47,6 +47,7 @@ pub mod facts;
 mod gate;
 #[doc(hidden)]
 pub mod internal;
+mod limits;
 mod model;
 #[cfg(feature = "module")]
 mod module;

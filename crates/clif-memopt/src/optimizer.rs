@@ -6,7 +6,7 @@ use crate::gate::Gate;
 use crate::model::callees::Callees;
 use crate::model::fit::{check_fit, misfit};
 use crate::model::program::{Defined, Program};
-use crate::pipeline::{self, Task, Workbench};
+use crate::pipeline::{self, Tables, Task};
 use crate::remark::{Obstacle, RemarkKind, Skip};
 use crate::{Config, Stats};
 use alloc::boxed::Box;
@@ -183,7 +183,7 @@ pub(crate) struct Outcome {
 /// All the scratch memory that optimizing needs.
 #[derive(Default)]
 pub(crate) struct Workspace {
-    bench: Workbench,
+    tables: Tables,
 }
 
 impl Workspace {
@@ -206,7 +206,7 @@ impl Workspace {
             return Err(CodegenError::Unsupported(misfit));
         }
         let task = Task { config, isa, job, callees, own };
-        let (defined, growth) = pipeline::optimize(&mut self.bench, func, task, &mut gate)?;
+        let (defined, growth) = pipeline::optimize(&mut self.tables, func, task, &mut gate)?;
         if gate.stats.over_budget {
             gate.remark(func, AnyEntity::Function, RemarkKind::Skipped(Skip::OverBudget));
         }

@@ -3,6 +3,7 @@
 use crate::analysis::address::Base;
 use crate::analysis::alias::Place;
 use crate::analysis::cfg::{Cfg, Node};
+use crate::analysis::conflicts::{Conflict, Move};
 use crate::analysis::dominators::{Dominators, Frontiers};
 use crate::analysis::loops::Loops;
 use crate::analysis::polls::Polls;
@@ -51,6 +52,15 @@ struct Fresh {
     polls: bool,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Wakes {
+    IfRewritten,
+    /// Its rewrites have only left unused values behind.
+    OnlyDce,
+    /// It has made work without a rewrite.
+    Anyway,
+}
+
 /// An analysis may be read only after the `need_` method for it.
 pub(crate) struct Unit<'a> {
     pub(crate) func: &'a mut Function,
@@ -68,8 +78,8 @@ pub(crate) struct Unit<'a> {
     pub(crate) placeholders: Placeholders,
     /// The narrow operands of calls and returns whose upper bits the input leaves extended.
     pub(crate) extended_operands: Vec<(Inst, usize, Extension)>,
-    /// Whether the running pass has done only what is of no use to the passes that it usually wakes.
-    pub(crate) is_routine: bool,
+    /// What the running step's changes mean for the steps that it can wake.
+    pub(crate) wakes: Wakes,
     /// While long copies are left whole for `copies` to remove, whether there has been one.
     pub(crate) deferred_copies: Option<bool>,
     /// Whether the function has been seen to call the libcall for a copy or a fill.
@@ -103,7 +113,7 @@ impl<'a> Unit<'a> {
             scan,
             placeholders,
             extended_operands: Vec::new(),
-            is_routine: false,
+            wakes: Wakes::IfRewritten,
             deferred_copies: (config.runs(Pass::Copies) && config.level != Level::Fast)
                 .then_some(false),
             has_libcalls: false,
@@ -135,6 +145,10 @@ impl<'a> Unit<'a> {
     /// Call this after marking blocks as cold.
     pub(crate) fn frequencies_changed(&mut self) {
         self.fresh.loops = false;
+    }
+
+    pub(crate) fn has_cfg(&self) -> bool {
+        self.fresh.cfg
     }
 
     pub(crate) fn has_scan(&self) -> bool {
@@ -322,6 +336,23 @@ impl<'a> Unit<'a> {
     /// Whether the op at `at` may trap, unwind or never finish. Needs places and dominators.
     pub(crate) fn may_leave(&mut self, at: usize) -> bool {
         self.scan.may_leave((self.cfg, self.dominators), at)
+    }
+
+    /// Whether a move past the op at `other` could be noticed. Needs places and dominators.
+    #[inline]
+    pub(crate) fn conflicts(&mut self, moved: &Move, other: usize) -> bool {
+        self.settle(self.scan.conflict(moved, other), other)
+    }
+
+    /// The same, for a pass that has accounted for the bytes which the two share.
+    #[inline]
+    pub(crate) fn traps_conflict(&mut self, moved: &Move, other: usize) -> bool {
+        self.settle(self.scan.trap_conflict(moved, other), other)
+    }
+
+    #[inline]
+    fn settle(&mut self, conflict: Conflict, other: usize) -> bool {
+        conflict == Conflict::Yes || (conflict == Conflict::IfItLeaves && self.may_leave(other))
     }
 
     /// Notes that the op at `by` may touch the bytes of the one at `at`, and so keeps it there.

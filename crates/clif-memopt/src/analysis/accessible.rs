@@ -9,16 +9,14 @@ use super::cfg::{Cfg, Node};
 use super::dominators::Dominators;
 use super::scan::{Kind, ObjectData, ObjectKind, Op, Scan};
 use crate::facts::Facts;
+use crate::limits;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::Function;
 use cranelift_entity::EntityRef;
 
-/// How many ops and blocks one proof may look at.
-const REACH: u32 = 48;
-
 /// What is to be done with some bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Use {
+pub(crate) enum Permission {
     Read,
     Write,
 }
@@ -86,10 +84,16 @@ impl Scan {
     }
 
     /// Whether `place` lies between the address operand and the end of a completed access.
-    fn is_in_extent(&self, dominators: &Dominators, point: Point, place: &Place, to: Use) -> bool {
+    fn is_in_extent(
+        &self,
+        dominators: &Dominators,
+        point: Point,
+        place: &Place,
+        to: Permission,
+    ) -> bool {
         let Some(&Some(at)) = self.mappings.extents.get(place.base.index()) else { return false };
         let (op, proof) = (&self.ops[at as usize], &self.places[at as usize]);
-        (op.kind == Kind::Store || (op.kind == Kind::Load && to == Use::Read))
+        (op.kind == Kind::Store || (op.kind == Kind::Load && to == Permission::Read))
             && (proof.region, proof.guard, place.guard) == (place.region, Base::ZERO, Base::ZERO)
             && proof.slice(-i64::from(op.offset), op.offset as u32 + op.size).covers(place)
             && (at as usize) < point.at
@@ -114,14 +118,14 @@ impl Scan {
     }
 
     /// Whether `place` can be accessed wherever its address is known.
-    pub(crate) fn is_always_accessible(&self, place: &Place, to: Use) -> bool {
+    pub(crate) fn is_always_accessible(&self, place: &Place, to: Permission) -> bool {
         self.object_holding(place, to).is_some_and(|it| !matches!(it.kind, ObjectKind::Block(_)))
     }
 
-    fn object_holding(&self, place: &Place, to: Use) -> Option<&ObjectData> {
+    fn object_holding(&self, place: &Place, to: Permission) -> Option<&ObjectData> {
         let data = &self.objects
             [self.addresses.object_at(place.base).filter(|_| place.guard == Base::ZERO)?];
-        let limit = if to == Use::Write { data.writable } else { data.readable };
+        let limit = if to == Permission::Write { data.writable } else { data.readable };
         let end = u32::try_from(place.offset).ok()?.checked_add(place.size)?;
         (place.is_sized() && end <= limit).then_some(data)
     }
@@ -132,7 +136,7 @@ impl Scan {
         (cfg, dominators): (&Cfg, &Dominators),
         Point { mut node, mut at }: Point,
         place: &Place,
-        to: Use,
+        to: Permission,
     ) -> bool {
         if self.is_always_accessible(place, to)
             || self.is_in_extent(dominators, Point { node, at }, place, to)
@@ -143,11 +147,11 @@ impl Scan {
             return false;
         }
         let mut unproved = byte_mask(0, place.size);
-        for _ in 0..REACH {
+        for _ in 0..limits::PROOF_STEPS {
             if at == self.ops_in(node).start {
                 let above = dominators.parent(node);
-                let birth = self.addresses.bases[place.base].birth as Node;
-                if node <= birth || self.may_unmap_between(cfg, above, node) {
+                let def_node = self.addresses.bases[place.base].def_node as Node;
+                if node <= def_node || self.may_unmap_between(cfg, above, node) {
                     return false;
                 }
                 Point { node, at } = self.end_of(above);
@@ -168,11 +172,11 @@ impl Scan {
     }
 
     /// The bytes of `place` that are accessible once the op at `at` has completed.
-    fn proves(&self, at: usize, place: &Place, to: Use) -> Option<(u32, u32)> {
+    fn proves(&self, at: usize, place: &Place, to: Permission) -> Option<(u32, u32)> {
         let proof = &self.places[at];
         let is_enough = match self.ops[at].kind {
             Kind::Store | Kind::CopyTo | Kind::Fill | Kind::Init => true,
-            Kind::Load | Kind::CopyFrom => to == Use::Read,
+            Kind::Load | Kind::CopyFrom => to == Permission::Read,
             _ => false,
         };
         let has_guard = place.guard == Base::ZERO || place.guard == proof.guard;
@@ -195,7 +199,7 @@ impl Scan {
                 true
             }
             _ => {
-                let to = if op.is_writer() { Use::Write } else { Use::Read };
+                let to = if op.is_writer() { Permission::Write } else { Permission::Read };
                 // The contract makes an access in a slot, or in a block that exists, safe, or else undefined.
                 let is_allocated = |it: &ObjectData| {
                     it.non_null_in.is_some_and(|it| graph.1.dominates(it as Node, op.node()))

@@ -9,6 +9,7 @@ use super::cfg::Cfg;
 use super::reset;
 use super::scan::{Object, ObjectData, ObjectKind, Origin, Scan};
 use crate::Map;
+use crate::limits;
 use crate::model::access::Flags;
 use crate::model::call::symbol_of;
 use crate::model::constant::{definition, mask, sign_extend};
@@ -24,13 +25,11 @@ use cranelift_entity::{EntityRef, PrimaryMap, entity_impl};
 use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
-/// How deep an expression is taken apart.
-const DEPTH: u32 = 10;
 /// The largest bound on an index that is worth keeping.
 const SLACK_LIMIT: u64 = 1 << 30;
 
 /// The number of a value that is not constant. Equal numbers mean equal values, between two
-/// points with no edge back to the base's birth in between.
+/// points with no edge back to the node that defines the base in between.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Base(u32);
 entity_impl!(Base, "base");
@@ -100,7 +99,7 @@ pub(crate) struct BaseData {
     operands: [Base; 2],
     pub(crate) spread: Spread,
     /// The last node that defines a value from which it is computed.
-    pub(crate) birth: u32,
+    pub(crate) def_node: u32,
     /// The value itself, if it is not taken apart.
     pub(crate) leaf: PackedOption<Value>,
     /// Whether it is a symbol's address, and so not computed from any of our objects.
@@ -158,13 +157,13 @@ impl Addresses {
         }
     }
 
-    fn new_leaf(&mut self, value: Option<Value>, birth: usize) -> Base {
+    fn new_leaf(&mut self, value: Option<Value>, def_node: usize) -> Base {
         let spread = Spread { anchor: self.bases.next_key(), low: 0, slack: 0 };
         self.bases.push(BaseData {
             operator: Operator::Leaf,
             operands: [Base::ZERO; 2],
             spread,
-            birth: birth as u32,
+            def_node: def_node as u32,
             leaf: value.into(),
             is_symbol: false,
             is_defined_here: false,
@@ -206,8 +205,8 @@ impl Addresses {
         }
         let (operator, operands, _) = key;
         let spread = spread(self);
-        let birth = self.bases[operands[0]].birth.max(self.bases[operands[1]].birth);
-        let base = self.new_leaf(None, birth as usize);
+        let def_node = self.bases[operands[0]].def_node.max(self.bases[operands[1]].def_node);
+        let base = self.new_leaf(None, def_node as usize);
         let data = &mut self.bases[base];
         (data.operator, data.operands) = (operator, operands);
         data.spread = spread.unwrap_or(data.spread);
@@ -284,7 +283,7 @@ impl Addresses {
 impl Scan {
     /// The term of an integer value. The scan must have been [located](Self::locate).
     pub(crate) fn term(&mut self, func: &Function, cfg: &Cfg, value: Value) -> Term {
-        Numbering { scan: self, func, cfg }.term(value, DEPTH)
+        Numbering { scan: self, func, cfg }.term(value, limits::ADDRESS_DEPTH)
     }
 }
 
@@ -321,8 +320,8 @@ impl Numbering<'_> {
         let term = match parts.and_then(|depth| self.take_apart(value, ty, depth)) {
             Some(term) => Term { offset: sign_extend(term.offset as u64, ty), ..term },
             None => {
-                let birth = self.cfg.node_defining(self.func, value).unwrap_or(self.cfg.len());
-                Term::of(self.scan.addresses.new_leaf(Some(value), birth))
+                let def_node = self.cfg.node_defining(self.func, value).unwrap_or(self.cfg.len());
+                Term::of(self.scan.addresses.new_leaf(Some(value), def_node))
             }
         };
         self.scan.addresses.terms[value.index()] = term;

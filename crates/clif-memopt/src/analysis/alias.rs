@@ -1,6 +1,5 @@
 //! The one alias query, and who can see which memory.
 
-use super::accessible::Use;
 use super::address::{Base, Term};
 use super::cfg::{Cfg, Node};
 use super::restart;
@@ -381,23 +380,6 @@ impl Scan {
             _ => true,
         };
         (is_looked_at || !is_trap) && self.is_visible(at, place)
-    }
-
-    /// Whether the op at `at` does anything that must not be done if the one at `trap` traps.
-    pub(crate) fn has_effect(&self, at: usize, trap: usize) -> bool {
-        let op = &self.ops[at];
-        op.is_volatile
-            || matches!(op.kind, Kind::Call { .. } | Kind::Opaque)
-            || (op.is_writer() && self.is_visible_on_leaving(trap, &self.places[at]))
-    }
-
-    /// Whether the op at `trap` must keep its chance to trap before the one at `at` runs. An access
-    /// may be safe only because the trap did not happen.
-    pub(crate) fn must_follow(&self, at: usize, trap: usize) -> bool {
-        let op = &self.ops[at];
-        self.has_effect(at, trap)
-            || ((op.is_reader() || op.is_writer())
-                && !self.is_always_accessible(&self.places[at], Use::Write))
     }
 
     /// Whether `place` is visible memory at `at`, in the contract's sense.

@@ -74,7 +74,7 @@ impl Search<'_> {
         let Point { mut node, mut at } = from;
         let mut parts = Parts::new();
         let mut missing = byte_mask(0, place.size);
-        let birth = self.scan.birth(place);
+        let def_node = self.scan.def_node(place);
         loop {
             let first = self.scan.ops_in(node).start;
             while at > first {
@@ -115,12 +115,12 @@ impl Search<'_> {
                 _ if self.scan.is_changed_by_wait(node, place) => return Contents::AfterWait,
                 [_, _, ..]
                     if let Within::Dominators(dominators) = within
-                        && node != birth
+                        && node != def_node
                         && self.can_step_over(dominators, node, place, parts.is_empty()) =>
                 {
                     Point { node, at } = self.scan.end_of(dominators.parent(node));
                 }
-                [edge] if !matches!(within, Within::Block) && node != birth => {
+                [edge] if !matches!(within, Within::Block) && node != def_node => {
                     let Some(steps) = self.steps.checked_sub(1) else { return Contents::Unknown };
                     self.steps = steps;
                     Point { node, at } = self.scan.end_of(edge.from());

@@ -2,13 +2,11 @@
 
 use super::cfg::{Cfg, Node};
 use super::{reset, restart};
+use crate::limits;
 use alloc::vec::Vec;
 use cranelift_codegen::dominator_tree::DominatorTree;
 use cranelift_codegen::flowgraph::ControlFlowGraph;
 use cranelift_codegen::ir::Function;
-
-/// How often a tree is refined before Cranelift's algorithm, which is slower but never much, takes over.
-const REFINEMENTS: usize = 4;
 
 #[derive(Clone, Copy, Default)]
 struct TreeNode {
@@ -42,7 +40,7 @@ impl Dominators {
                 let mut edges = cfg.predecessors(node).iter();
                 edges.all(|edge| edge.from() < node || self.dominates(node, edge.from()))
             });
-        if !self.is_reducible && !(0..REFINEMENTS).any(|_| self.refine(cfg)) {
+        if !self.is_reducible && !(0..limits::DOMINATOR_ROUNDS).any(|_| self.refine(cfg)) {
             let general =
                 DominatorTree::with_function(func, &ControlFlowGraph::with_function(func));
             self.build(cfg, |_, node| cfg.node(general.idom(cfg.block(node))?));

@@ -4,6 +4,7 @@ pub(crate) mod accessible;
 pub(crate) mod address;
 pub(crate) mod alias;
 pub(crate) mod cfg;
+pub(crate) mod conflicts;
 pub(crate) mod contents;
 pub(crate) mod counters;
 pub(crate) mod dominators;

@@ -4,15 +4,12 @@ use super::accessible::Point;
 use super::alias::Place;
 use super::cfg::{Cfg, Node};
 use super::scan::Scan;
+use crate::limits;
 use smallvec::SmallVec;
-
-/// How many ops one walk may look at, and how many blocks.
-const MOST_OPS: usize = 160;
-const MOST_NODES: usize = 24;
 
 /// What a walk should do at an op.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Step {
+pub(crate) enum Verdict {
     Continue,
     /// This path ends well here.
     Stop,
@@ -31,40 +28,40 @@ pub(crate) enum Walked {
 
 impl Scan {
     /// The node before whose start a place's address means nothing, or something else.
-    pub(crate) fn birth(&self, place: &Place) -> Node {
+    pub(crate) fn def_node(&self, place: &Place) -> Node {
         let bases = &self.addresses.bases;
-        bases[place.base].birth.max(bases[place.guard].birth) as Node
+        bases[place.base].def_node.max(bases[place.guard].def_node) as Node
     }
 
     /// Visits the ops before `from` on every path, nearest first, not going past the start of
-    /// `birth`. Round a cycle that includes the ops from `from` on.
+    /// `def_node`. Round a cycle that includes the ops from `from` on.
     pub(crate) fn walk_back(
         &self,
         cfg: &Cfg,
         from: Point,
-        birth: Node,
-        mut visit: impl FnMut(usize) -> Step,
+        def_node: Node,
+        mut visit: impl FnMut(usize) -> Verdict,
     ) -> Walked {
-        let mut points = SmallVec::<[Point; MOST_NODES]>::from_slice(&[from]);
+        let mut points = SmallVec::<[Point; limits::WALK_NODES]>::from_slice(&[from]);
         let (mut next, mut visits, mut outcome) = (0, 0, Walked::Stopped);
         'paths: while let Some(&Point { node, at }) = points.get(next) {
             next += 1;
             for at in (self.ops_in(node).start..at).rev() {
                 visits += 1;
                 match visit(at) {
-                    Step::Stop => continue 'paths,
-                    Step::Continue if visits < MOST_OPS => {}
+                    Verdict::Stop => continue 'paths,
+                    Verdict::Continue if visits < limits::WALK_OPS => {}
                     _ => return Walked::Failed,
                 }
             }
             if node == 0 {
                 outcome = Walked::ReachedEntry;
-            } else if node == birth || self.follows_wait.get(node) == Some(&true) {
+            } else if node == def_node || self.follows_wait.get(node) == Some(&true) {
                 return Walked::Failed;
             }
             for edge in cfg.predecessors(node) {
                 if !points[1..].iter().any(|it| it.node == edge.from()) {
-                    if points.len() == MOST_NODES {
+                    if points.len() == limits::WALK_NODES {
                         return Walked::Failed;
                     }
                     points.push(self.end_of(edge.from()));
@@ -85,9 +82,9 @@ impl Scan {
     ) -> bool {
         let walked =
             self.walk_back(cfg, self.point(later), self.ops[earlier].node(), |at| match at {
-                _ if at == earlier => Step::Stop,
-                _ if is_harmless(at) => Step::Continue,
-                _ => Step::Fail,
+                _ if at == earlier => Verdict::Stop,
+                _ if is_harmless(at) => Verdict::Continue,
+                _ => Verdict::Fail,
             });
         walked == Walked::Stopped
     }
@@ -95,12 +92,12 @@ impl Scan {
     /// The one op that is the last to write any of `place` on every path to the op at `before`.
     pub(crate) fn last_writer(&self, cfg: &Cfg, before: usize, place: &Place) -> Option<usize> {
         let mut writer = None;
-        let walked = self.walk_back(cfg, self.point(before), self.birth(place), |at| {
-            match self.may_write(at, place) {
-                false => Step::Continue,
-                true if *writer.get_or_insert(at) == at => Step::Stop,
-                true => Step::Fail,
-            }
+        let walked = self.walk_back(cfg, self.point(before), self.def_node(place), |at| match self
+            .may_write(at, place)
+        {
+            false => Verdict::Continue,
+            true if *writer.get_or_insert(at) == at => Verdict::Stop,
+            true => Verdict::Fail,
         });
         writer.filter(|_| walked == Walked::Stopped)
     }

@@ -8,14 +8,12 @@ use super::cfg::{Cfg, NEAR_PARAMS, Node};
 use super::loops::Loops;
 use super::reset;
 use super::scan::{Kind, Scan};
+use crate::limits;
 use crate::model::constant::{definition, literal};
 use crate::model::value::{operands, resolve};
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Function, InstructionData, Opcode, Value, ValueDef};
 use cranelift_entity::EntityRef;
-
-/// How many values the search for a changing input may look at.
-const STEPS: u32 = 64;
 
 #[derive(Default)]
 pub(crate) struct Polls {
@@ -84,7 +82,8 @@ impl Polls {
         if !op.is_reader() || !scan.is_visible(at, place) {
             return 0;
         }
-        let Some(header) = loops.innermost(op.node()).filter(|&it| scan.birth(place) < it) else {
+        let Some(header) = loops.innermost(op.node()).filter(|&it| scan.def_node(place) < it)
+        else {
             return 0;
         };
         self.search(func, (cfg, loops), scan, header);
@@ -101,7 +100,7 @@ impl Polls {
         let Progress { func, cfg, loops, node, .. } = progress;
         let depth = loops.depth(node);
         let mut decide_by = |inputs: &[Value]| {
-            progress.steps = STEPS;
+            progress.steps = limits::POLL_STEPS;
             let floor = depth - u32::from(inputs.iter().any(|&it| progress.changes(it)));
             self.tests.extend(inputs.iter().filter(|_| floor > 0).map(|&it| (floor, it)));
         };

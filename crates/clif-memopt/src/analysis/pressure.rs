@@ -9,6 +9,7 @@ use super::loops::Loops;
 use super::reset;
 use super::scan::{Kind, Scan};
 use crate::Map;
+use crate::limits;
 use crate::model::constant::definition;
 use crate::model::target::Target;
 use crate::model::value::{operands, resolve};
@@ -23,8 +24,6 @@ const UNCOUNTED: u32 = 6;
 const MANY_EDGES: usize = 8;
 /// Over so few ops a value always finds a register.
 const SHORT_LIFE: usize = 6;
-/// Only this many ops at the end of a value's life are looked at.
-const LONGEST_LIFE: usize = 256;
 /// The registers that a loop's own intermediate values need.
 const TEMPORARIES: u32 = 3;
 
@@ -64,7 +63,7 @@ impl Pressure {
         is_on_way: impl Fn(Node) -> bool,
     ) -> bool {
         let (class, start) =
-            (class(ty), (ops.start + 1).max(ops.end.saturating_sub(LONGEST_LIFE)).min(ops.end));
+            (class(ty), (ops.start + 1).max(ops.end.saturating_sub(limits::LIFE_OPS)).min(ops.end));
         let (held, ops) = (&mut self.held[start..ops.end], &scan.ops[start..ops.end]);
         let is_short = ops.len() <= SHORT_LIFE;
         let fits = held.iter().zip(ops).all(|(held, op)| match op.kind {

@@ -11,15 +11,13 @@ use super::counters::split_step;
 use super::dominators::Dominators;
 use super::scan::{Kind, Scan, UNKNOWN_SIZE};
 use crate::Map;
+use crate::limits;
 use crate::model::constant::{comparison, definition, literal, mask};
 use crate::model::value::{is_small_int, resolve};
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use cranelift_codegen::ir::{Function, InstructionData, Opcode, Value, ValueDef};
 use smallvec::SmallVec;
 
-/// How many values are looked at for one access, and how many tests are kept for one value.
-const STEPS: u32 = 24;
-const MOST_TESTS: usize = 8;
 /// No slot is larger, and sums of such numbers cannot wrap.
 const LARGEST: u64 = 1 << 30;
 
@@ -65,7 +63,7 @@ impl Scan {
                 tests,
                 node: op.node(),
                 at,
-                steps: STEPS,
+                steps: limits::RANGE_STEPS,
             };
             let bounds = search.range(op.address()).and_then(|(least, most)| {
                 let start = u32::try_from(least as i64 + i64::from(op.offset)).ok()?;
@@ -96,7 +94,7 @@ impl Scan {
                     narrow.into_iter().chain([value]).filter(|&it| literal(dfg, it).is_none())
                 {
                     let own = tests.entry(value).or_default();
-                    own.extend((own.len() < MOST_TESTS).then_some(Test {
+                    own.extend((own.len() < limits::TESTS_PER_VALUE).then_some(Test {
                         cond,
                         other,
                         node,

@@ -8,14 +8,10 @@ use super::cfg::{Cfg, Node};
 use super::dominators::Dominators;
 use super::reset;
 use super::scan::{Kind, Scan};
+use crate::limits;
 use alloc::vec::Vec;
 use cranelift_entity::EntityRef;
 use smallvec::SmallVec;
-
-/// How many ranges a summary tells apart. Pointers that differ mostly may alias anyway.
-const MOST_RANGES: usize = 6;
-/// How many blocks may be walked for each edge of the graph. Only deep nests of exits take more.
-const STEPS_PER_EDGE: usize = 16;
 
 const UNKNOWN: u32 = u32::MAX;
 
@@ -45,7 +41,7 @@ impl Writes {
             }
         }
         match self.ranges.len() {
-            ..MOST_RANGES => self.ranges.push((place, words)),
+            ..limits::SUMMARY_RANGES => self.ranges.push((place, words)),
             _ => self.is_everything = true,
         }
     }
@@ -106,7 +102,7 @@ impl Scan {
         if self.summaries.indexes.is_empty() {
             reset(&mut self.summaries.indexes, cfg.len(), [UNKNOWN; 2]);
             reset(&mut self.summaries.walked_from, cfg.len(), UNKNOWN);
-            self.summaries.steps = STEPS_PER_EDGE * cfg.edge_count();
+            self.summaries.steps = limits::SUMMARY_STEPS_PER_EDGE * cfg.edge_count();
         }
         // Each join waits, with the nodes on the way to it, for the joins among those.
         let mut waiting = SmallVec::<[(Node, Option<SmallVec<[Node; 8]>>); 4]>::new();

@@ -1,11 +1,9 @@
 //! Evaluates integers of up to 64 bits. Results are zero-extended.
 
 use super::value::{bytes_in, is_small_int, resolve};
+use crate::limits;
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use cranelift_codegen::ir::{DataFlowGraph, InstructionData, Opcode, Type, Value, ValueDef};
-
-/// How many instructions one evaluation may look at.
-const STEPS: u32 = 24;
 
 /// The value of an `iconst`.
 #[inline]
@@ -90,7 +88,7 @@ pub(crate) fn constant_given(
     value: Value,
     given: &[(Value, Assumption)],
 ) -> Option<u64> {
-    Evaluator { dfg, given, steps: STEPS }.value(value)
+    Evaluator { dfg, given, steps: limits::EVALUATION_STEPS }.value(value)
 }
 
 /// Whether a small expression is other than zero, under assumptions about some values in it.
@@ -99,7 +97,7 @@ pub(crate) fn truth_given(
     value: Value,
     given: &[(Value, Assumption)],
 ) -> Option<bool> {
-    Evaluator { dfg, given, steps: STEPS }.truth(value)
+    Evaluator { dfg, given, steps: limits::EVALUATION_STEPS }.truth(value)
 }
 
 /// The greatest that a value can be by the way that it is made, if that is less than its type allows.

@@ -2,15 +2,13 @@
 
 use super::release::Overflow;
 use crate::facts::{Facts, FunctionFacts, Role, Symbol, SymbolRef};
+use crate::limits;
 use crate::{Map, Obstacle};
 use alloc::boxed::Box;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Block, Function, Signature, StackSlot, UserExternalName};
 use cranelift_codegen::isa::CallConv;
-
-/// What inlining may add to a module, however small.
-const INITIAL_GROWTH: u64 = 20_000;
 
 /// A function whose body we have optimized.
 pub(crate) struct Defined {
@@ -96,7 +94,7 @@ impl Default for Program {
         let (defined, names, users) = Default::default();
         Self {
             defined,
-            spare_growth: INITIAL_GROWTH,
+            spare_growth: limits::MODULE_GROWTH,
             kept_cost: 0,
             is_module: false,
             handed_facts: Map::default(),
@@ -133,7 +131,8 @@ impl Program {
     }
 
     pub(crate) fn forget_definitions(&mut self) {
-        (self.defined, self.spare_growth, self.kept_cost) = (Map::default(), INITIAL_GROWTH, 0);
+        (self.defined, self.spare_growth, self.kept_cost) =
+            (Map::default(), limits::MODULE_GROWTH, 0);
         self.handed_facts.clear();
         self.refusals.clear();
     }

@@ -18,7 +18,7 @@ use crate::model::value::{operands, resolve};
 use crate::rewrite::edges::{Fate, prune_params};
 use crate::rewrite::values::remove;
 use crate::rule::Rule;
-use crate::unit::Unit;
+use crate::unit::{Unit, Wakes};
 use alloc::vec::Vec;
 use cranelift_codegen::ir::entities::AnyEntity;
 use cranelift_codegen::ir::{
@@ -137,7 +137,7 @@ fn update_scan(unit: &mut Unit, scratch: &Scratch) {
             op.origin.object().is_some_and(|it| it.index() < scratch.is_named.len());
         op.erase();
     }
-    unit.is_routine = true;
+    unit.wakes = Wakes::OnlyDce;
     if has_lost_slot_load { unit.instructions_changed() } else { unit.instructions_removed() }
 }
 

@@ -2,6 +2,7 @@
 
 use crate::analysis::cfg::{Cfg, Node};
 use crate::analysis::dominators::Dominators;
+use crate::limits;
 use crate::model::access::{Extension, Flags};
 use crate::model::effect::Effect;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
@@ -124,9 +125,6 @@ pub(crate) fn addressing(at: &mut FuncCursor, address: Value, offset: i64) -> (V
     }
 }
 
-/// How many instructions are repeated to have a value somewhere else.
-const MOST_REPEATED: u32 = 16;
-
 fn repeatable(func: &Function, value: Value) -> Option<Inst> {
     let ValueDef::Result(inst, 0) = func.dfg.value_def(value) else { return None };
     let is_pure = match func.dfg.insts[inst] {
@@ -164,7 +162,9 @@ pub(crate) fn can_recompute(
     while let Some(value) = pending.pop() {
         if !is_available(func, value) {
             repeated += 1;
-            let Some(inst) = repeatable(func, value).filter(|_| repeated <= MOST_REPEATED) else {
+            let Some(inst) =
+                repeatable(func, value).filter(|_| repeated <= limits::REPEATED_INSTRUCTIONS)
+            else {
                 return false;
             };
             pending.extend_from_slice(func.dfg.inst_args(inst));

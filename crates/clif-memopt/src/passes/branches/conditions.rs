@@ -8,6 +8,7 @@
 //! The condition is evaluated for each outcome of the comparison, two or three, from constants alone.
 
 use super::shape::unroll_table;
+use crate::limits;
 use crate::model::constant::{Assumption, ThreeWay, definition, literal, three_way, truth_given};
 use crate::model::value::resolve;
 use crate::rewrite::values::before;
@@ -17,9 +18,6 @@ use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use cranelift_codegen::ir::{
     DataFlowGraph, Function, Inst, InstBuilder, InstructionData, Opcode, Value, ValueDef,
 };
-
-/// The longest trail that is followed.
-const LONGEST_TRAIL: usize = 8;
 
 pub(super) fn simplify(unit: &mut Unit) {
     for node in unit.cfg.nodes() {
@@ -97,7 +95,7 @@ fn order_for(unit: &mut Unit, branch: Inst, condition: Value, source: Value) -> 
 #[inline]
 fn trail(dfg: &DataFlowGraph, condition: Value) -> (Option<Value>, Value) {
     let (mut value, mut found) = (condition, None);
-    for step in 0..LONGEST_TRAIL {
+    for step in 0..limits::CONDITION_STEPS {
         value = match definition(dfg, value) {
             Some(&InstructionData::IntCompare { args: [x, y], .. }) => {
                 found = (step > 0).then(|| resolve(dfg, value));

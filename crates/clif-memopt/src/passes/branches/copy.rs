@@ -5,6 +5,7 @@
 
 use crate::analysis::cfg::{Edge, Node};
 use crate::analysis::reset;
+use crate::limits;
 use crate::model::effect::Effect;
 use crate::model::value::{operands, resolve};
 use crate::rewrite::edges::{new_block, retarget};
@@ -19,15 +20,11 @@ use cranelift_codegen::ir::{
 use cranelift_entity::EntityRef;
 use smallvec::SmallVec;
 
-/// The most instructions that are copied for one edge, other than constants, and the most blocks.
-pub(super) const MOST_COPIED: u32 = 14;
-pub(super) const LONGEST_PATH: usize = 8;
-const MOST_PARAMS: usize = 48;
 const UNKNOWN: u8 = u8::MAX;
 const NONE: u32 = u32::MAX;
 
 /// The blocks to copy, each with the destination that its terminator takes, if that is known.
-pub(super) type Path = SmallVec<[(Node, Option<usize>); LONGEST_PATH]>;
+pub(super) type Path = SmallVec<[(Node, Option<usize>); limits::THREADED_BLOCKS]>;
 
 /// A value of a copied block, and its counterpart in a copy.
 #[derive(Clone, Copy)]
@@ -77,17 +74,19 @@ pub(super) fn finish(unit: &mut Unit, scratch: &mut Scratch, rewrites: u64) -> b
     true
 }
 
-/// The size of a node, or more than [`MOST_COPIED`] if it must not be copied.
+/// The size of a node, or more than [`limits::THREADED_INSTRUCTIONS`] if it must not be copied.
 pub(super) fn cost(unit: &Unit, scratch: &mut Scratch, node: Node) -> u32 {
     if scratch.costs[node] == UNKNOWN {
         let (func, block) = (&*unit.func, unit.cfg.block(node));
-        let is_barred = func.dfg.num_block_params(block) > MOST_PARAMS;
-        let mut cost = if is_barred { 4 * MOST_COPIED + 1 } else { 0 };
+        let is_barred = func.dfg.num_block_params(block) > limits::THREADED_PARAMS;
+        let mut cost = if is_barred { 4 * limits::THREADED_INSTRUCTIONS + 1 } else { 0 };
         let mut insts = func.layout.block_insts(block);
-        while let Some(inst) = insts.next().filter(|_| cost <= 4 * MOST_COPIED) {
+        while let Some(inst) = insts.next().filter(|_| cost <= 4 * limits::THREADED_INSTRUCTIONS) {
             let opcode = func.dfg.insts[inst].opcode();
             cost += match Effect::of(opcode) {
-                Effect::Call | Effect::Barrier | Effect::Return => 4 * MOST_COPIED + 1,
+                Effect::Call | Effect::Barrier | Effect::Return => {
+                    4 * limits::THREADED_INSTRUCTIONS + 1
+                }
                 Effect::Branch => 0,
                 _ if matches!(opcode, Opcode::Iconst | Opcode::StackAddr | Opcode::Nop) => 1,
                 _ => 4,

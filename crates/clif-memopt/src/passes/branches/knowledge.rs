@@ -2,6 +2,7 @@
 
 use crate::analysis::cfg::{Edge, Node};
 use crate::analysis::reset;
+use crate::limits;
 use crate::model::constant::{
     Assumption, constant_given, definition, is_boolean, literal, truth_given,
 };
@@ -12,12 +13,6 @@ use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use cranelift_codegen::ir::{DataFlowGraph, Function, Inst, InstructionData, Opcode, Value};
 use cranelift_entity::EntityRef;
 use cranelift_entity::packed_option::PackedOption;
-
-/// How many dominators are asked which way their branch went.
-const DOMINATORS: usize = 12;
-
-/// How far into an expression a known outcome is followed.
-const DEPTH: u32 = 5;
 
 #[derive(Default)]
 pub(super) struct Knowledge {
@@ -30,7 +25,7 @@ pub(super) struct Knowledge {
 
 /// The value from which a test is computed with the help of constants alone.
 fn subject(dfg: &DataFlowGraph, mut value: Value) -> Value {
-    for _ in 0..DEPTH {
+    for _ in 0..limits::OUTCOME_DEPTH {
         value = match definition(dfg, value) {
             Some(
                 &InstructionData::IntCompare { args: [x, _], .. }
@@ -89,7 +84,7 @@ impl Knowledge {
     /// Learns what holds whenever `node` is entered, from the branches that share their subject.
     pub(super) fn enter(&mut self, unit: &Unit, mut node: Node, about: Value) {
         let about = Some(subject(&unit.func.dfg, about));
-        for _ in 0..DOMINATORS {
+        for _ in 0..limits::DOMINATORS_ASKED {
             if let [edge] = *unit.cfg.predecessors(node)
                 && self.subject(edge.from()) == about
             {
@@ -107,11 +102,11 @@ impl Knowledge {
                     func,
                     arg,
                     if index == 0 { Assumption::NonZero } else { Assumption::Equals(0) },
-                    DEPTH,
+                    limits::OUTCOME_DEPTH,
                 );
             }
             InstructionData::BranchTable { arg, .. } if index > 0 => {
-                self.assume(func, arg, Assumption::Equals(index as u64 - 1), DEPTH);
+                self.assume(func, arg, Assumption::Equals(index as u64 - 1), limits::OUTCOME_DEPTH);
             }
             _ => {}
         }

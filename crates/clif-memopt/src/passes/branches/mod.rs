@@ -28,13 +28,11 @@ mod thread;
 pub(crate) use cold::mark as mark_cold;
 pub(crate) use shape::run as shape;
 
+use crate::limits;
 use crate::unit::Unit;
 use fold::fold;
 use knowledge::Knowledge;
 use straighten::straighten;
-
-/// Each round can expose more constants to the next.
-const ROUNDS: usize = 3;
 
 #[derive(Default)]
 pub(crate) struct Scratch {
@@ -58,7 +56,7 @@ pub(crate) fn simplify(unit: &mut Unit, scratch: &mut Scratch) {
 pub(crate) fn thread(unit: &mut Unit, scratch: &mut Scratch) {
     unit.need_dominators();
     scratch.knowledge.survey(unit);
-    for _ in 0..ROUNDS {
+    for _ in 0..limits::THREADING_ROUNDS {
         if !thread::run(unit, &mut scratch.knowledge, &mut scratch.copies) {
             break;
         }

@@ -3,9 +3,10 @@
 //! What the body loads is then sure to be loaded once the loop is entered, and can be loaded
 //! before it; what it stores has been stored by the time that the loop is left.
 
-use super::copy::{MOST_COPIED, Path, Scratch, copy_path, cost, finish};
+use super::copy::{Path, Scratch, copy_path, cost, finish};
 use crate::analysis::cfg::{Edge, Node};
 use crate::analysis::scan::Kind;
+use crate::limits;
 use crate::rule::Rule;
 use crate::unit::Unit;
 use alloc::vec::Vec;
@@ -35,7 +36,7 @@ pub(super) fn run(unit: &mut Unit, scratch: &mut Scratch) -> bool {
             && latches.iter().any(is_jump)
             && !loops.is_cold(header);
         if tests_first
-            && cost(unit, scratch, header) <= MOST_COPIED
+            && cost(unit, scratch, header) <= limits::THREADED_INSTRUCTIONS
             && has_steady_access(unit, header)
             && !unit.scan.ops_in(header).any(|at| unit.loop_waiting_on(at).is_some())
             && unit.need_frontiers()
@@ -65,7 +66,7 @@ fn has_steady_access(unit: &Unit, header: Node) -> bool {
         let (op, place) = (&scan.ops[at], &scan.places[at]);
         matches!(op.kind, Kind::Load | Kind::Store)
             && op.node() != header
-            && scan.birth(place) < header
+            && scan.def_node(place) < header
             && ops.clone().all(|other| {
                 !scan.may_write(other, place) || scan.places[other].is_same_range(place)
             })

@@ -2,9 +2,10 @@
 //!
 //! No loop header is copied, so loops keep their single entry.
 
-use super::copy::{LONGEST_PATH, MOST_COPIED, Path, Scratch, copy_path, cost, finish};
+use super::copy::{Path, Scratch, copy_path, cost, finish};
 use super::knowledge::Knowledge;
 use crate::analysis::cfg::{Edge, Node};
+use crate::limits;
 use crate::model::constant::{definition, three_way};
 use crate::rule::Rule;
 use crate::unit::Unit;
@@ -75,7 +76,7 @@ fn subject_ahead(
     let way = core::iter::successors(Some(start), |&it| {
         unit.cfg.successors(it).next().filter(|_| unit.cfg.successors(it).len() == 1)
     });
-    let way = way.take(LONGEST_PATH).take_while(|&it| !unit.cfg.is_header(it));
+    let way = way.take(limits::THREADED_BLOCKS).take_while(|&it| !unit.cfg.is_header(it));
     let (length, subject) = way
         .clone()
         .enumerate()
@@ -85,8 +86,9 @@ fn subject_ahead(
     let is_made_here =
         !is_loaded && unit.cfg.node_defining(unit.func, subject).is_some_and(|it| it >= start);
     let is_promising = is_made_here || knowledge.is_retested(subject);
-    (is_promising && way.take(length).all(|it| cost(unit, scratch, it) <= MOST_COPIED))
-        .then_some(subject)
+    (is_promising
+        && way.take(length).all(|it| cost(unit, scratch, it) <= limits::THREADED_INSTRUCTIONS))
+    .then_some(subject)
 }
 
 fn find_path(
@@ -97,9 +99,9 @@ fn find_path(
     mut node: Node,
 ) -> Path {
     let (mut path, mut decided, mut total) = (Path::new(), 0, 0);
-    while path.len() < LONGEST_PATH && unit.gate.spend(16) {
+    while path.len() < limits::THREADED_BLOCKS && unit.gate.spend(16) {
         total += cost(unit, scratch, node);
-        if total > MOST_COPIED || unit.cfg.is_header(node) {
+        if total > limits::THREADED_INSTRUCTIONS || unit.cfg.is_header(node) {
             break;
         }
         knowledge.take(unit.func, edge.branch, edge.index as usize);

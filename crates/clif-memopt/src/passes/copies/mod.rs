@@ -18,15 +18,13 @@ mod temporaries;
 use crate::analysis::alias::Place;
 use crate::analysis::reset;
 use crate::analysis::scan::Kind;
+use crate::limits;
 use crate::rewrite::slots::{Moves, readdress, reset_moves};
 use crate::unit::Unit;
 use alloc::vec::Vec;
 use core::ops::Range;
 use cranelift_codegen::ir::StackSlot;
 use cranelift_entity::EntityRef;
-
-/// Each round takes one link out of a chain of copies.
-const ROUNDS: usize = 4;
 
 #[derive(Clone)]
 struct Copy {
@@ -72,7 +70,7 @@ impl Scratch {
 }
 
 pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
-    for _ in 0..ROUNDS {
+    for _ in 0..limits::COPY_ROUNDS {
         unit.need_places();
         unit.need_dominators();
         let rewrites = unit.gate.rewrites;

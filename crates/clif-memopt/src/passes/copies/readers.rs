@@ -11,6 +11,7 @@ use super::{Copy, Scratch};
 use crate::analysis::alias::Place;
 use crate::analysis::scan::{Kind, Scan};
 use crate::facts::Role;
+use crate::limits;
 use crate::model::access::{Access, Flags};
 use crate::model::call::Call;
 use crate::model::constant::definition;
@@ -24,9 +25,6 @@ use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{ArgumentPurpose, InstBuilder, InstructionData, Opcode, Value};
 use smallvec::SmallVec;
 
-/// How many later ops are considered.
-const MOST_READERS: usize = 48;
-
 pub(super) fn redirect_all(unit: &mut Unit, scratch: &Scratch, copy: &Copy) {
     let scan = &*unit.scan;
     let is_intact = !scan.ops[copy.read].is_redirected
@@ -38,16 +36,18 @@ pub(super) fn redirect_all(unit: &mut Unit, scratch: &Scratch, copy: &Copy) {
     {
         return;
     }
-    let later: SmallVec<[usize; MOST_READERS]> = match scan.slot_of(&scan.ops[copy.write]) {
+    let later: SmallVec<[usize; limits::COPY_READERS]> = match scan.slot_of(&scan.ops[copy.write]) {
         Some(slot) => {
             let ops = scratch.ops_on(slot);
             ops[ops.partition_point(|it| it.1 < copy.ops.end)..]
                 .iter()
-                .take(MOST_READERS)
+                .take(limits::COPY_READERS)
                 .map(|it| it.1)
                 .collect()
         }
-        None if copy.is_call(unit) => (copy.ops.end..scan.ops.len()).take(MOST_READERS).collect(),
+        None if copy.is_call(unit) => {
+            (copy.ops.end..scan.ops.len()).take(limits::COPY_READERS).collect()
+        }
         None => return,
     };
     for at in later {

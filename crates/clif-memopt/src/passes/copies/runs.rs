@@ -1,7 +1,7 @@
 //! Finds the copies: calls, and the runs of loads and stores that frontends emit for short ones.
 
 use super::Copy;
-use crate::analysis::accessible::Use;
+use crate::analysis::accessible::Permission;
 use crate::analysis::address::Base;
 use crate::analysis::scan::{Kind, Op};
 use crate::unit::Unit;
@@ -60,8 +60,10 @@ fn run_from(unit: &Unit, first: usize) -> Option<Copy> {
     let scan = &*unit.scan;
     let is_plain = |op: &Op, place| {
         (op.trap.is_none()
-            || scan
-                .is_always_accessible(place, if op.is_writer() { Use::Write } else { Use::Read }))
+            || scan.is_always_accessible(
+                place,
+                if op.is_writer() { Permission::Write } else { Permission::Read },
+            ))
             && op.region.is_none()
             && unit.func.dfg.value_type(op.value()).bytes() == op.size
     };

@@ -7,7 +7,7 @@
 //! throughout, a fill writes the same. A move between ranges that cannot overlap is a copy.
 
 use super::Copy;
-use crate::analysis::paths::{Step, Walked};
+use crate::analysis::paths::{Verdict, Walked};
 use crate::analysis::scan::Kind;
 use crate::facts::Role;
 use crate::rewrite::assemble::resize;
@@ -39,13 +39,12 @@ pub(super) fn simplify(unit: &mut Unit, copy: &Copy) -> bool {
 
 fn is_unwritten(unit: &Unit, copy: &Copy) -> bool {
     let (scan, from) = (&*unit.scan, &unit.scan.places[copy.read]);
-    let walked = scan.walk_back(unit.cfg, scan.point(copy.read), scan.birth(from), |at| match scan
-        .ops[at]
-        .kind
-    {
-        Kind::Reset if scan.renews(at, from) => Step::Stop,
-        _ if scan.may_write(at, from) => Step::Fail,
-        _ => Step::Continue,
+    let walked = scan.walk_back(unit.cfg, scan.point(copy.read), scan.def_node(from), |at| {
+        match scan.ops[at].kind {
+            Kind::Reset if scan.renews(at, from) => Verdict::Stop,
+            _ if scan.may_write(at, from) => Verdict::Fail,
+            _ => Verdict::Continue,
+        }
     });
     walked == Walked::Stopped || (walked == Walked::ReachedEntry && scan.is_in_slot(from))
 }
@@ -70,7 +69,7 @@ fn repeated_byte(unit: &Unit, copy: &Copy, call: Transfer) -> Option<Byte> {
     // What the fill leaves out may be bytes that were never written.
     let rest_is_unwritten = || {
         let walked = scan.walk_back(unit.cfg, scan.point(writer), 0, |at| {
-            if scan.may_write(at, from) { Step::Fail } else { Step::Continue }
+            if scan.may_write(at, from) { Verdict::Fail } else { Verdict::Continue }
         });
         scan.is_in_slot(from)
             && from.shared_with(filled).is_some()

@@ -10,9 +10,11 @@
 //! survivor is at least as well aligned as both were.
 
 use super::{Copy, Scratch};
-use crate::analysis::accessible::{Use, byte_mask};
+use crate::analysis::accessible::{Permission, byte_mask};
 use crate::analysis::cfg::Node;
+use crate::analysis::conflicts::{Direction, Move};
 use crate::analysis::scan::{Kind, ObjectData, Scan};
+use crate::limits;
 use crate::rewrite::slots::{can_redirect, redirect};
 use crate::rewrite::transfer::Transfer;
 use crate::rewrite::values::{before, can_recompute, recompute, remove};
@@ -21,9 +23,6 @@ use crate::unit::Unit;
 use cranelift_codegen::ir::{Function, StackSlot, Value};
 use cranelift_entity::EntityRef;
 use smallvec::SmallVec;
-
-/// The most ops that a temporary may have.
-const MOST_OPS: usize = 96;
 
 type Positions = SmallVec<[usize; 16]>;
 
@@ -43,7 +42,7 @@ impl End {
         let op = &unit.scan.ops[at];
         let (slot, offset) = (unit.scan.slot_of(op)?, op.origin.offset()?.into());
         let (all, data) = (scratch.ops_on(slot), unit.scan.objects[Scan::slot_object(slot)]);
-        if all.len() > MOST_OPS
+        if all.len() > limits::TEMPORARY_OPS
             || data.is_compared
             || data.is_pinned
             || all
@@ -127,7 +126,7 @@ fn is_fresh(unit: &Unit, copy: &Copy, source: &End) -> bool {
     }
     // What happens before a loop that holds the copy is not repeated with it.
     let is_in_same_round = |start: Node| {
-        node.saturating_sub(start) < MOST_OPS
+        node.saturating_sub(start) < limits::TEMPORARY_OPS
             && !(start + 1..=node).any(|it| unit.cfg.is_header(it))
     };
     let is_birth = |&it: &usize| {
@@ -242,7 +241,7 @@ fn build_in_place(unit: &mut Unit, copy: &Copy, source: &End) -> bool {
         })
     };
     let is_possible = scan.ops[first].node() == node
-        && copy.ops.start <= first + MOST_OPS
+        && copy.ops.start <= first + limits::TEMPORARY_OPS
         && source.is_covered(copy.from.size)
         && source.ops.iter().all(is_movable)
         && source.offset % i64::from(needed) == 0
@@ -256,21 +255,13 @@ fn build_in_place(unit: &mut Unit, copy: &Copy, source: &End) -> bool {
             (unit.cfg, unit.dominators),
             scan.point(first),
             &copy.to,
-            Use::Write,
+            Permission::Write,
         ) || (first..copy.ops.start)
             .all(|at| !unit.may_leave(at) && !unit.scan.ops[at].may_unmap()));
-    let is_unseen = |unit: &mut Unit, at: usize| {
-        let scan = &*unit.scan;
-        let op = &scan.ops[at];
-        let touches = op.is_volatile
-            || op.is_redirected
-            || scan.may_read(at, &copy.to)
-            || scan.may_write(at, &copy.to);
-        !(touches || (scan.is_visible_on_leaving(at, &copy.to) && unit.may_leave(at)))
-    };
+    let moved = Move::write(copy.to, Direction::Earlier);
     // A handler in this function could read the destination, but a `try_call` ends its block.
     if !is_writable
-        || !(first..copy.ops.start).all(|at| is_unseen(unit, at))
+        || (first..copy.ops.start).any(|at| unit.conflicts(&moved, at))
         || !unit.allow(Rule::BuildInPlace, write.inst)
     {
         return false;

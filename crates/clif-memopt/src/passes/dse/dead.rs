@@ -2,8 +2,10 @@
 
 use crate::analysis::alias::Place;
 use crate::analysis::cfg::{Cfg, Node};
+use crate::analysis::conflicts::{Direction, Move};
 use crate::analysis::reset;
 use crate::analysis::scan::Kind;
+use crate::limits;
 use crate::model::access::Access;
 use crate::remark::Obstacle;
 use crate::rewrite::transfer::Transfer;
@@ -11,9 +13,6 @@ use crate::rule::Rule;
 use crate::unit::Unit;
 use alloc::vec::Vec;
 use smallvec::SmallVec;
-
-/// How many ops and blocks one search may look at.
-const STEPS: u32 = 600;
 
 /// One bit for each equal share of a write: a byte, unless the write is longer than 128.
 type Shares = u128;
@@ -37,7 +36,7 @@ struct Write {
     /// The shares that something may observe.
     observed: Shares,
     /// The stores that would trap in its stead.
-    heirs: SmallVec<[usize; 2]>,
+    stand_ins: SmallVec<[usize; 2]>,
     is_overwritten: bool,
 }
 
@@ -77,10 +76,18 @@ impl Search {
         let place = unit.scan.places[at];
         let share =
             if place.is_sized() { place.size.div_ceil(Shares::BITS).max(1) } else { place.size };
-        let (observed, heirs, is_overwritten) = Default::default();
+        let (observed, stand_ins, is_overwritten) = Default::default();
         let is_wipe = super::writes_zeros(unit, at);
-        let mut write =
-            Write { at, place, share, can_trap: false, is_wipe, observed, heirs, is_overwritten };
+        let mut write = Write {
+            at,
+            place,
+            share,
+            can_trap: false,
+            is_wipe,
+            observed,
+            stand_ins,
+            is_overwritten,
+        };
         write.can_trap = unit.may_leave(at);
         self.search(unit, &mut write);
         self.touched.drain(..).for_each(|node| self.entered[node] = 0);
@@ -89,8 +96,8 @@ impl Search {
             return None;
         }
         // What this store proved of them, they must now find out for themselves.
-        for heir in write.heirs {
-            unit.scan.ops[heir].trap = unit.scan.ops[at].trap;
+        for stand_in in write.stand_ins {
+            unit.scan.ops[stand_in].trap = unit.scan.ops[at].trap;
         }
         Some(if write.is_overwritten {
             Rule::RemoveOverwritten
@@ -102,8 +109,8 @@ impl Search {
     fn search(&mut self, unit: &mut Unit, write: &mut Write) {
         let op = unit.scan.ops[write.at];
         let is_in_slot = unit.scan.is_in_slot(&write.place);
-        let is_fixed_slot = is_in_slot && unit.scan.birth(&write.place) == 0;
-        let limit = STEPS;
+        let is_fixed_slot = is_in_slot && unit.scan.def_node(&write.place) == 0;
+        let limit = limits::DEAD_STORE_STEPS;
         let mut steps = 0;
         self.paths.clear();
         self.paths.push((op.node(), write.at + 1, write.all()));
@@ -163,8 +170,8 @@ fn pass(unit: &mut Unit, write: &mut Write, at: usize, mut pending: Shares) -> S
         }
         (write.observed, pending) = (write.observed | read, pending & !read);
     }
-    if write.can_trap && is_heir(unit, write, at) {
-        write.heirs.push(at);
+    if write.can_trap && traps_in_its_place(unit, write, at) {
+        write.stand_ins.push(at);
         write.is_overwritten = true;
         return 0;
     }
@@ -177,8 +184,10 @@ fn pass(unit: &mut Unit, write: &mut Write, at: usize, mut pending: Shares) -> S
             return 0;
         }
         Kind::Return => write.can_trap || !unit.scan.dies_on_return(at, &place),
-        _ if write.can_trap => unit.scan.must_follow(at, write.at) || unit.may_leave(at),
-        _ => unit.scan.is_visible_on_leaving(at, &place) && unit.may_leave(at),
+        _ => {
+            let delayed = Move::write(place, Direction::Later);
+            unit.traps_conflict(&delayed.trapping_at(write.can_trap.then_some(write.at)), at)
+        }
     };
     if is_seen {
         if op.kind != Kind::Return {
@@ -222,7 +231,7 @@ fn is_as_long(unit: &Unit, write: &Write, at: usize) -> bool {
 }
 
 /// Whether the op at `at` overwrites the write, and traps exactly when that would have.
-fn is_heir(unit: &Unit, write: &Write, at: usize) -> bool {
+fn traps_in_its_place(unit: &Unit, write: &Write, at: usize) -> bool {
     let (op, place) = (&unit.scan.ops[at], &unit.scan.places[at]);
     op.kind == Kind::Store
         && place.is_same_range(&write.place)

@@ -26,7 +26,7 @@ use crate::model::constant::is_zero;
 use crate::rewrite::transfer::Transfer;
 use crate::rewrite::values::remove;
 use crate::rule::Rule;
-use crate::unit::Unit;
+use crate::unit::{Unit, Wakes};
 use alloc::vec::Vec;
 use cranelift_entity::EntityRef;
 
@@ -104,8 +104,12 @@ pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
             delete(unit, at, rule);
         }
     }
-    unit.is_routine = unit.scan.census.allocations == 0;
-    if unit.is_routine { unit.instructions_removed() } else { unit.instructions_changed() }
+    if unit.scan.census.allocations == 0 {
+        unit.wakes = Wakes::OnlyDce;
+        unit.instructions_removed();
+    } else {
+        unit.instructions_changed();
+    }
 }
 
 fn writes_zeros(unit: &Unit, at: usize) -> bool {

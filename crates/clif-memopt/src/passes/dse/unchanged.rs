@@ -2,6 +2,7 @@
 
 use crate::analysis::contents::{Contents, Search, Within};
 use crate::analysis::scan::Kind;
+use crate::limits;
 use crate::model::bytes::{Bytes, Part};
 use crate::model::constant::{definition, literal};
 use crate::rule::Rule;
@@ -9,12 +10,9 @@ use crate::unit::Unit;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{InstructionData, Value};
 
-/// How many ops and blocks the search for the old contents may look at.
-const STEPS: u32 = 24;
-
 /// The rule by which the write at `at` changes nothing, if it does.
 pub(super) fn examine(unit: &mut Unit, at: usize) -> Option<Rule> {
-    if !unit.gate.spend(STEPS as usize / 2) {
+    if !unit.gate.spend(limits::OLD_CONTENTS_STEPS as usize / 2) {
         return None;
     }
     let rule = match unit.scan.ops[at].kind {
@@ -40,7 +38,7 @@ fn store(unit: &mut Unit, at: usize) -> Option<Rule> {
     }
     let within = if unit.is_fast() { Within::Block } else { Within::StraightLine };
     let point = unit.scan.point(at);
-    let mut search = Search::new(unit.func, unit.cfg, unit.scan, STEPS, false);
+    let mut search = Search::new(unit.func, unit.cfg, unit.scan, limits::OLD_CONTENTS_STEPS, false);
     let Contents::Known(parts, source) = search.contents(point, &place, within) else {
         return None;
     };

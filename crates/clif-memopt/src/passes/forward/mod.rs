@@ -18,7 +18,7 @@
 //! bytes are proved readable there, or if every path from there reaches the original with no trap
 //! or visible effect on the way.
 
-mod region;
+mod joins;
 mod reloads;
 mod values;
 
@@ -28,6 +28,7 @@ use crate::analysis::contents::{Contents, Search, Within};
 use crate::analysis::pressure::needs_register;
 use crate::analysis::scan::Kind;
 use crate::analysis::traffic::Traffic;
+use crate::limits;
 use crate::model::access::Access;
 use crate::model::bytes::{Bytes, Part, Parts, WIDEST};
 use crate::model::constant::definition;
@@ -35,13 +36,11 @@ use crate::remark::Obstacle;
 use crate::rewrite::assemble::loaded;
 use crate::rewrite::values::{before, replace};
 use crate::rule::Rule;
-use crate::unit::Unit;
+use crate::unit::{Unit, Wakes};
 use alloc::vec::Vec;
 use core::ops::Range;
 use cranelift_codegen::ir::{InstructionData, Value};
 
-/// How many ops and blocks the search for one load may look at.
-const STEPS: u32 = 600;
 /// The most pieces that are joined in place of one load.
 const MOST_PARTS: usize = 4;
 
@@ -51,8 +50,8 @@ pub(crate) struct Scratch {
     /// For each removed load whose value goes round a loop, the depth of the outermost such loop.
     carried: Map<usize, u32>,
     removed: Vec<usize>,
-    is_revealing: bool,
-    region: region::Region,
+    has_found_constant: bool,
+    joins: joins::JoinSearch,
 }
 
 pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
@@ -63,7 +62,7 @@ pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
     unit.pressure.reset(unit.scan);
     scratch.traffic.reset(unit.scan);
     scratch.carried.clear();
-    scratch.region.reset(unit.cfg);
+    scratch.joins.reset(unit.cfg);
     let blocks = unit.func.dfg.num_blocks();
     scratch.removed.clear();
     for at in 0..unit.scan.ops.len() {
@@ -80,10 +79,11 @@ pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
         }
     }
     // Only a constant or an address that has become known gives the earlier passes more to do.
-    unit.is_routine = !core::mem::take(&mut scratch.is_revealing);
+    let has_found_constant = core::mem::take(&mut scratch.has_found_constant);
+    unit.wakes = if has_found_constant { Wakes::IfRewritten } else { Wakes::OnlyDce };
     if unit.func.dfg.num_blocks() != blocks {
         unit.graph_changed();
-    } else if !unit.is_routine || scratch.region.has_reloaded {
+    } else if has_found_constant || scratch.joins.has_reloaded {
         unit.instructions_changed();
     } else if !scratch.removed.is_empty() {
         scratch.removed.iter().for_each(|&at| unit.scan.ops[at].erase());
@@ -96,11 +96,11 @@ pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
 #[inline]
 fn may_come_by_edge(unit: &Unit, at: usize) -> bool {
     let (node, place) = (unit.scan.ops[at].node(), &unit.scan.places[at]);
-    let (birth, leaf) = (unit.scan.birth(place), unit.scan.addresses.bases[place.base].leaf);
-    let is_joined = birth > 0
-        && !unit.cfg.is_header(birth.min(node))
+    let (def_node, leaf) = (unit.scan.def_node(place), unit.scan.addresses.bases[place.base].leaf);
+    let is_joined = def_node > 0
+        && !unit.cfg.is_header(def_node.min(node))
         && leaf.expand().is_some_and(|it| unit.func.dfg.value_def(it).inst().is_none());
-    is_joined || (!unit.cfg.cycle_span(node).is_empty() && birth < node)
+    is_joined || (!unit.cfg.cycle_span(node).is_empty() && def_node < node)
 }
 
 fn forward(unit: &mut Unit, scratch: &mut Scratch, at: usize) {
@@ -111,10 +111,10 @@ fn forward(unit: &mut Unit, scratch: &mut Scratch, at: usize) {
     let must_prove = op.trap.is_some() && unit.scan.slot_of(&op).is_none();
     let within = if unit.is_fast() { Within::Block } else { Within::Dominators(unit.dominators) };
     let point = unit.scan.point(at);
-    let mut search = Search::new(unit.func, unit.cfg, unit.scan, STEPS, must_prove);
+    let mut search = Search::new(unit.func, unit.cfg, unit.scan, limits::FORWARD_STEPS, must_prove);
     let contents = search.contents(point, &place, within);
     let Search { steps, passed_join, .. } = search;
-    unit.gate.spend((STEPS - steps) as usize);
+    unit.gate.spend((limits::FORWARD_STEPS - steps) as usize);
     match contents {
         Contents::Known(parts, source) if is_cheap(&parts) && !splits_update(unit, source, at) => {
             let depth = scratch.carried.get(&source).copied();
@@ -147,11 +147,12 @@ fn forward(unit: &mut Unit, scratch: &mut Scratch, at: usize) {
                 unit.blocked_by(at, by);
             }
             for join in last_join.into_iter().chain(passed_join) {
-                let query = region::Query { at, join, steps: steps.min(region::STEPS), must_prove };
-                if let Some((value, depth)) = scratch.region.solve(unit, &scratch.carried, query) {
+                let query =
+                    joins::Query { at, join, steps: steps.min(limits::JOIN_STEPS), must_prove };
+                if let Some((value, depth)) = scratch.joins.solve(unit, &scratch.carried, query) {
                     scratch.carried.extend(depth.map(|it| (at, it)));
-                    let found = scratch.region.found.iter();
-                    found.for_each(|it| scratch.is_revealing |= count_uses(unit, it, 2));
+                    let found = scratch.joins.found.iter();
+                    found.for_each(|it| scratch.has_found_constant |= count_uses(unit, it, 2));
                     return substitute(unit, scratch, at, &value);
                 }
             }
@@ -230,7 +231,7 @@ fn substitute(unit: &mut Unit, scratch: &mut Scratch, at: usize, parts: &[Part])
     replace(unit.func, inst, value);
     unit.scan.addresses.note_replaced(access.value);
     unit.scan.ops[at].trap = None;
-    scratch.is_revealing |= count_uses(unit, parts, unit.scan.uses(access.value).max(2))
+    scratch.has_found_constant |= count_uses(unit, parts, unit.scan.uses(access.value).max(2))
         || unit.scan.slot_of(&unit.scan.ops[at]).is_some();
     scratch.removed.push(at);
 }
@@ -238,12 +239,12 @@ fn substitute(unit: &mut Unit, scratch: &mut Scratch, at: usize, parts: &[Part])
 /// Tells the scan that the values in these parts have new users. Says whether one of them is a
 /// constant, a function or a slot's address.
 fn count_uses(unit: &mut Unit, parts: &[Part], count: u8) -> bool {
-    parts.iter().fold(parts.is_empty(), |is_revealing, part| match part.bytes {
+    parts.iter().fold(parts.is_empty(), |has_found_constant, part| match part.bytes {
         Bytes::Of { value, .. } | Bytes::Repeated(value) => {
             unit.scan.add_uses(value, count);
             let is_function =
                 matches!(definition(&unit.func.dfg, value), Some(InstructionData::FuncAddr { .. }));
-            is_revealing || is_function || unit.scan.is_slot_address(value)
+            has_found_constant || is_function || unit.scan.is_slot_address(value)
         }
         Bytes::Constant(_) | Bytes::Undefined => true,
     })

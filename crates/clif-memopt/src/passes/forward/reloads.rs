@@ -1,8 +1,9 @@
 //! Decides on which edges a load can be made instead, and whether that pays.
 
-use super::region::{Arrival, Offer, Query, Region};
-use crate::analysis::accessible::Use;
+use super::joins::{Arrival, JoinSearch, Offer, Query};
+use crate::analysis::accessible::Permission;
 use crate::analysis::cfg::Node;
+use crate::analysis::conflicts::{Direction, Move};
 use crate::model::access::Access;
 use crate::rewrite::values::{available_in, can_recompute};
 use crate::unit::Unit;
@@ -13,7 +14,7 @@ const MOST_RELOADS: usize = 3;
 /// New loads may run this often for each time that the old one did.
 const MOST_FREQUENT: f32 = 0.55;
 
-impl Region {
+impl JoinSearch {
     /// Settles which visits have the bytes, counting on loads on the edges that do not bring
     /// them. Gives the number of those loads, if the join has the bytes at a gain.
     pub(super) fn place_reloads(&mut self, unit: &mut Unit, query: Query) -> Option<usize> {
@@ -129,18 +130,19 @@ impl Region {
             let graph = (&*unit.cfg, &*unit.dominators);
             let is_safe = anticipates
                 || is_movable
-                || unit.scan.is_accessible(graph, unit.scan.end_of(from), &place, Use::Read);
+                || unit.scan.is_accessible(graph, unit.scan.end_of(from), &place, Permission::Read);
             is_safe && can_recompute(unit.func, access.address, &available_in(graph, from))
         })
     }
 
     /// Whether the load could run before these ops without anyone telling.
     fn is_clear(&mut self, unit: &mut Unit, query: Query, mut ops: Range<usize>) -> bool {
+        let load = Move::read(unit.scan.places[query.at], Direction::Earlier)
+            .trapping_at(query.must_prove.then_some(query.at));
         ops.all(|at| {
             self.earliest =
                 self.moved_traps.get(&at).map_or(self.earliest, |&it| it.max(self.earliest));
-            let comes_first = query.must_prove && unit.scan.has_effect(at, query.at);
-            !comes_first && !unit.may_leave(at)
+            !unit.traps_conflict(&load, at)
         })
     }
 

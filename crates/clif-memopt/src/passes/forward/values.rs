@@ -1,6 +1,6 @@
 //! Makes the loads and block parameters that a search has settled on.
 
-use super::region::{Offer, Query, Region};
+use super::joins::{JoinSearch, Offer, Query};
 use crate::model::access::Access;
 use crate::model::bytes::{Bytes, Part, Parts};
 use crate::rewrite::assemble::assemble;
@@ -10,7 +10,7 @@ use crate::unit::Unit;
 use cranelift_codegen::ir::Value;
 use smallvec::{SmallVec, smallvec};
 
-impl Region {
+impl JoinSearch {
     /// The load's bytes at the join.
     pub(super) fn materialize(&mut self, unit: &mut Unit, query: Query) -> Parts {
         let inst = unit.scan.ops[query.at].inst;

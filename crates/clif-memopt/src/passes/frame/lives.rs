@@ -4,15 +4,13 @@ use crate::analysis::accessible::byte_mask;
 use crate::analysis::cfg::Node;
 use crate::analysis::reset;
 use crate::analysis::scan::{Kind, ObjectData, Scan};
+use crate::limits;
 use crate::remark::Obstacle;
 use crate::unit::Unit;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::StackSlot;
 use cranelift_entity::EntityRef;
 use smallvec::SmallVec;
-
-/// The most nodes that are looked at one by one for a slot.
-const MOST_NODES: usize = 256;
 
 #[derive(Clone, Default)]
 struct Life {
@@ -146,7 +144,7 @@ impl Lives {
             let nodes = life.ops.map_or(first..=last, |it| {
                 first.min(scan.ops[it.0].node())..=last.max(scan.ops[it.1].node())
             });
-            let reach = match nodes.clone().count() <= MOST_NODES && !data.is_chosen {
+            let reach = match nodes.clone().count() <= limits::SLOT_LIFE_NODES && !data.is_chosen {
                 true => nodes.map(|it| self.nodes[it].0).max(),
                 false => None,
             };
@@ -184,7 +182,9 @@ impl Lives {
         self.stack.clear();
         while let Some((node, start)) = points.pop() {
             let ops = start..scan.ops_in(node).end;
-            if !unit.gate.spend(ops.len() + self.stack.len() / 8) || self.stack.len() > MOST_NODES {
+            if !unit.gate.spend(ops.len() + self.stack.len() / 8)
+                || self.stack.len() > limits::SLOT_LIFE_NODES
+            {
                 return None;
             }
             if ops.clone().any(ends_life) {

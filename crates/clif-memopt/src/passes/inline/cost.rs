@@ -8,8 +8,6 @@ use crate::model::program::Body;
 use crate::unit::Unit;
 use cranelift_codegen::ir::{InstructionData, Opcode};
 
-/// The largest body that is kept for inlining, unless the embedder forces it.
-pub(super) const LARGEST_BODY: u32 = 600;
 /// A call, its prologue and its epilogue, without the arguments.
 const CALL: u32 = 6;
 

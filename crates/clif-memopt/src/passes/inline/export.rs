@@ -1,10 +1,11 @@
 //! Prices an optimized function, and keeps a copy if callers may want to inline it.
 
 use super::Scratch;
-use super::cost::{LARGEST_BODY, of_instruction};
+use super::cost::of_instruction;
 use super::frameless;
 use crate::analysis::scan::{Kind, ObjectKind};
 use crate::facts::Inline;
+use crate::limits;
 use crate::model::call::is_unextended;
 use crate::model::call::{Call, CallTarget};
 use crate::model::constant::{Assumption, constant_given};
@@ -19,18 +20,11 @@ use cranelift_codegen::ir::entities::AnyEntity;
 use cranelift_codegen::ir::{Function, InstructionData, Opcode, SourceLoc};
 use cranelift_codegen::isa::CallConv;
 
-/// The largest body that the embedder can force.
-const LARGEST_FORCED: u32 = 20_000;
 /// What it is worth that a slot no longer escapes, and that an access to a slot is then promoted,
 /// with its counterpart in the caller, or only forwarded.
 const PROMOTION: u32 = 36;
 const PROMOTED_ACCESS: u32 = 6;
 const FORWARDED_ACCESS: u32 = 3;
-
-/// The largest body that is kept for its one caller. It is optimized once more there.
-const LARGEST_FOR_ONE_CALLER: u32 = 4_000;
-/// The largest body that is kept when frames must stay.
-const LARGEST_FRAMELESS: u32 = 150;
 
 fn policy(unit: &Unit) -> Inline {
     unit.around.own.map_or(Inline::Auto, |it| it.inline)
@@ -43,10 +37,10 @@ fn has_one_caller(unit: &Unit) -> bool {
 fn largest_body(unit: &Unit) -> u32 {
     match policy(unit) {
         Inline::Never => 0,
-        Inline::Always => LARGEST_FORCED,
-        _ if has_one_caller(unit) => LARGEST_FOR_ONE_CALLER,
-        _ if unit.config.keeps_frames() => LARGEST_FRAMELESS,
-        _ => LARGEST_BODY,
+        Inline::Always => limits::FORCED_BODY_COST,
+        _ if has_one_caller(unit) => limits::ONE_CALLER_BODY_COST,
+        _ if unit.config.keeps_frames() => limits::FRAMELESS_BODY_COST,
+        _ => limits::BODY_COST,
     }
 }
 

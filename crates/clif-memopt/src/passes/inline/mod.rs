@@ -20,6 +20,7 @@ pub(crate) use export::{body, may_be_kept};
 
 use crate::Set;
 use crate::analysis::scan::Kind;
+use crate::limits;
 use crate::model::access::Flags;
 use crate::model::call::{Call, is_unextended};
 use crate::model::program::Body;
@@ -33,11 +34,6 @@ use alloc::vec::Vec;
 use cranelift_codegen::ir::{ArgumentPurpose, Function, Inst, RelSourceLoc, Value};
 use cranelift_codegen::isa::CallConv;
 
-/// A function may grow by this many units of cost, plus one for each of its instructions.
-const GROWTH: u64 = 1200;
-/// Its slots may grow by this many bytes, plus three times their size. Recursion multiplies frames.
-const FRAME_GROWTH: u64 = 2048;
-const RECURSIVE_FRAME_GROWTH: u64 = 192;
 /// The longest `sarg` argument that is copied inline.
 const LONGEST_BY_VALUE: u32 = 512;
 
@@ -59,8 +55,14 @@ impl Allowance {
     pub(crate) fn new(unit: &Unit, module_share: u64) -> Self {
         let size = u64::from(unit.scan.census.instructions);
         let slots: u64 = unit.func.sized_stack_slots.values().map(|it| u64::from(it.size)).sum();
-        let constant = if unit.may_recurse() { RECURSIVE_FRAME_GROWTH } else { FRAME_GROWTH };
-        Self { code: GROWTH + size, module_share, frame: constant + 3 * slots, ..Self::default() }
+        let constant =
+            if unit.may_recurse() { limits::RECURSIVE_FRAME_GROWTH } else { limits::FRAME_GROWTH };
+        Self {
+            code: limits::FUNCTION_GROWTH + size,
+            module_share,
+            frame: constant + 3 * slots,
+            ..Self::default()
+        }
     }
 }
 

@@ -1,13 +1,11 @@
 //! Traces each byte of an integer to a constant, or to a byte of some other value.
 
+use crate::limits;
 use crate::model::access::{Access, Extension};
 use crate::model::bytes::{Bytes, WIDEST};
 use crate::model::constant::{definition, literal};
 use cranelift_codegen::ir::{DataFlowGraph, InstructionData, Opcode, Value, ValueDef};
 use smallvec::SmallVec;
-
-/// How many instructions one trace may look at.
-const STEPS: u32 = 64;
 
 /// `source & keep ^ flip`. A constant keeps nothing and has no source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,14 +55,14 @@ impl Byte {
 }
 
 pub(super) fn trace(dfg: &DataFlowGraph, value: Value) -> Word {
-    Tracer { dfg, steps: STEPS, root: None }.word(value)
+    Tracer { dfg, steps: limits::TRACE_STEPS, root: None }.word(value)
 }
 
 /// Traces a value no further than its [`root`].
 pub(super) fn trace_piece(dfg: &DataFlowGraph, value: Value) -> Word {
     let root = root(dfg, value)
         .filter(|&it| !matches!(definition(dfg, it), Some(InstructionData::Load { .. })));
-    Tracer { dfg, steps: STEPS, root }.word(value)
+    Tracer { dfg, steps: limits::TRACE_STEPS, root }.word(value)
 }
 
 /// The value from which this one is cut, shifted and masked, unless it is a constant.

@@ -5,8 +5,10 @@ use super::wide::Wide;
 use crate::analysis::address::Base;
 use crate::analysis::alias::Place;
 use crate::analysis::cfg::Node;
+use crate::analysis::conflicts::{Direction, Move};
 use crate::analysis::scan::Kind;
 use crate::facts::Role;
+use crate::limits;
 use crate::model::access::Access;
 use crate::model::bytes::{Bytes, Part, WIDEST};
 use crate::model::constant::literal;
@@ -18,8 +20,6 @@ use cranelift_codegen::ir::types::{I32, I64};
 use cranelift_codegen::ir::{InstBuilder, Value};
 use smallvec::SmallVec;
 
-const MOST_GROUPS: usize = 4;
-const MOST_STORES: usize = 128;
 /// How far from its first store a group reaches, in bytes.
 const REACH: i64 = 1024;
 
@@ -44,7 +44,7 @@ impl Group {
         let flags = |at: usize| Access::of(&unit.func.dfg, unit.scan.ops[at].inst).flags.plain();
         let offset = first.distance_to(place).filter(|it| (-REACH..REACH).contains(it));
         let Some(offset) = offset.filter(|_| {
-            self.stores.len() < MOST_STORES
+            self.stores.len() < limits::STORES_PER_GROUP
                 && (!self.is_closed || first.covers(place))
                 && first.guard == place.guard
                 && flags(at) == flags(self.first())
@@ -61,21 +61,20 @@ impl Group {
 
     /// Whether its stores can be delayed past the op at `at`.
     fn can_pass(&self, unit: &mut Unit, at: usize) -> bool {
-        let (scan, op) = (&*unit.scan, &unit.scan.ops[at]);
-        let touches = |place: &Place| scan.may_read(at, place) || scan.may_write(at, place);
         // Keeping values for later would cost registers across a call.
-        if matches!(op.kind, Kind::Call { .. } | Kind::Opaque | Kind::CopyTo | Kind::Fill)
-            || op.is_volatile
-        {
-            return false;
-        }
-        if touches(&self.hull) && self.stores.iter().any(|it| touches(&scan.places[it.1])) {
-            return false;
-        }
-        match self.can_trap {
-            true => !scan.must_follow(at, self.first()) && !unit.may_leave(at),
-            false => !scan.is_visible_on_leaving(at, &self.hull) || !unit.may_leave(at),
-        }
+        let is_call = matches!(
+            unit.scan.ops[at].kind,
+            Kind::Call { .. } | Kind::Opaque | Kind::CopyTo | Kind::Fill
+        );
+        let trap = self.can_trap.then(|| self.first());
+        let all = Move::write(self.hull, Direction::Later).trapping_at(trap);
+        // The op may fall into a gap between them.
+        !is_call
+            && (!unit.conflicts(&all, at)
+                || !self
+                    .stores
+                    .iter()
+                    .any(|it| unit.conflicts(&Move { place: unit.scan.places[it.1], ..all }, at)))
     }
 }
 
@@ -98,7 +97,7 @@ pub(super) fn run(unit: &mut Unit, node: Node) {
     if !has_work(unit, node) {
         return;
     }
-    let mut groups = SmallVec::<[Group; MOST_GROUPS]>::new();
+    let mut groups = SmallVec::<[Group; limits::OPEN_GROUPS]>::new();
     for at in unit.scan.ops_in(node) {
         let kind = unit.scan.ops[at].kind;
         if kind == Kind::Gone || (groups.is_empty() && kind != Kind::Store) {
@@ -120,7 +119,7 @@ pub(super) fn run(unit: &mut Unit, node: Node) {
         let is_constant =
             || matches!(Bytes::of(&unit.func.dfg, unit.scan.ops[at].value()), Bytes::Constant(_));
         if kind == Kind::Store && !is_placed && (is_free || is_constant()) {
-            if groups.len() == MOST_GROUPS {
+            if groups.len() == limits::OPEN_GROUPS {
                 merge(unit, groups.remove(0));
             }
             groups.push(Group {

@@ -2,7 +2,9 @@
 
 use super::origins::Byte;
 use crate::analysis::alias::Place;
+use crate::analysis::conflicts::{Direction, Move};
 use crate::analysis::scan::{Kind, UNKNOWN_SIZE};
+use crate::limits;
 use crate::model::access::Access;
 use crate::model::bytes::{Bytes, Part, WIDEST, carrier};
 use crate::model::constant::mask;
@@ -15,10 +17,6 @@ use smallvec::SmallVec;
 
 /// How far back a narrow store would stall a wide load of its bytes.
 const STALL_DISTANCE: usize = 24;
-/// The most ops of a loop that are searched for such a store.
-const LARGEST_LOOP: usize = 96;
-/// The most ops between the first and the last of the loads that are merged.
-const LOAD_SPAN: usize = 48;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Order {
@@ -195,7 +193,7 @@ fn is_settled(unit: &mut Unit, at: usize, range: &Place, own: &[(usize, i64)]) -
                 || loops.is_cold(scan.ops[it].node())
                 || !scan.may_write(it, &range.slice(0, UNKNOWN_SIZE))
         };
-        ops.len() <= LARGEST_LOOP && ops.into_iter().all(is_harmless)
+        ops.len() <= limits::STALL_LOOP_OPS && ops.into_iter().all(is_harmless)
     })
 }
 
@@ -236,7 +234,7 @@ fn from_loads(
             && range.covers(&scan.places[at])
     };
     let is_one_load = scan.ops[first].node() == op.node()
-        && last - first <= LOAD_SPAN
+        && last - first <= limits::MERGED_LOAD_SPAN
         && loads.iter().all(is_alike)
         && (first..last)
             .all(|at| !scan.may_write(at, &range) || delayed.iter().any(|it| it.0 == at));
@@ -251,10 +249,7 @@ fn from_loads(
     }
     // A fault now comes at the last load, so nothing may have happened since the first.
     let can_fault = loads.iter().any(|&at| unit.may_leave(at));
-    let is_quiet = |unit: &mut Unit, at: usize| {
-        loads.contains(&at) || !(unit.scan.must_follow(at, first) || unit.may_leave(at))
-    };
-    let is_safe = (first..last)
-        .all(|at| if can_fault { is_quiet(unit, at) } else { !unit.scan.ops[at].may_unmap() });
+    let moved = Move::read(range, Direction::Later).trapping_at(can_fault.then_some(first));
+    let is_safe = (first..last).all(|at| loads.contains(&at) || !unit.traps_conflict(&moved, at));
     is_safe.then_some((Source::Loads { loads, start }, order))
 }

@@ -13,7 +13,9 @@
 //! visible, and if it can trap there is no effect at all. Arms that lack the store bypass it.
 
 use crate::analysis::cfg::{Edge, Node};
+use crate::analysis::conflicts::{Direction, Move};
 use crate::analysis::scan::Kind;
+use crate::limits;
 use crate::model::access::Access;
 use crate::model::bytes::{Bytes, Part};
 use crate::rewrite::assemble::{assemble, loaded};
@@ -28,9 +30,6 @@ use alloc::vec::Vec;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{Block, BlockArg, InstBuilder};
 use smallvec::SmallVec;
-
-/// How many ops at the end or start of an arm are looked at.
-const DEPTH: usize = 8;
 
 pub(super) fn run(unit: &mut Unit) {
     // A block that has gained an access is not what its ops say.
@@ -47,20 +46,15 @@ pub(super) fn run(unit: &mut Unit) {
 
 /// Whether the access at `at` can change places with all of `others`.
 fn can_cross(unit: &mut Unit, at: usize, mut others: core::ops::Range<usize>) -> bool {
-    let (place, is_store) = (unit.scan.places[at], unit.scan.ops[at].is_writer());
-    let can_trap = unit.may_leave(at);
+    let moved = match unit.scan.ops[at].is_writer() {
+        true => Move::write(unit.scan.places[at], Direction::Later),
+        false => Move::read(unit.scan.places[at], Direction::Earlier),
+    };
+    let moved = moved.trapping_at(unit.may_leave(at).then_some(at));
     others.all(|other| {
-        let scan = &*unit.scan;
         let is_call =
-            matches!(scan.ops[other].kind, Kind::Call { .. } | Kind::Opaque | Kind::Return);
-        let conflicts = scan.may_write(other, &place) || (is_store && scan.may_read(other, &place));
-        let is_ordered = can_trap || !is_store || scan.is_visible_on_leaving(other, &place);
-        let orders_trap =
-            if is_store { scan.must_follow(other, at) } else { scan.has_effect(other, at) };
-        !(is_call
-            || conflicts
-            || (can_trap && orders_trap)
-            || (is_ordered && unit.may_leave(other)))
+            matches!(unit.scan.ops[other].kind, Kind::Call { .. } | Kind::Opaque | Kind::Return);
+        !is_call && !unit.conflicts(&moved, other)
     })
 }
 
@@ -78,7 +72,7 @@ fn is_match(unit: &Unit, a: usize, b: usize) -> bool {
 /// The store in an arm that matches `model` and can go to the arm's end.
 fn last_match(unit: &mut Unit, arm: Node, model: usize) -> Option<usize> {
     let ops = unit.scan.ops_in(arm);
-    let found = ops.clone().rev().take(DEPTH).find(|&at| is_match(unit, model, at))?;
+    let found = ops.clone().rev().take(limits::ARM_OPS).find(|&at| is_match(unit, model, at))?;
     can_cross(unit, found, found + 1..ops.end).then_some(found)
 }
 
@@ -95,9 +89,12 @@ fn sink_stores(unit: &mut Unit, join: Node, is_changed: &[bool]) -> bool {
         (edges.len(), edges.iter().copied().filter(is_arm).collect());
     let [first, second, ..] = arms[..] else { return false };
     let mut target = None;
-    let models = [first, second].map(|arm| unit.scan.ops_in(arm.from()).rev().take(DEPTH));
+    let models =
+        [first, second].map(|arm| unit.scan.ops_in(arm.from()).rev().take(limits::ARM_OPS));
     for model in models.into_iter().flatten() {
-        if unit.scan.ops[model].kind != Kind::Store || !unit.gate.spend(arms.len() * DEPTH) {
+        if unit.scan.ops[model].kind != Kind::Store
+            || !unit.gate.spend(arms.len() * limits::ARM_OPS)
+        {
             continue;
         }
         let stores =
@@ -113,7 +110,7 @@ fn sink_stores(unit: &mut Unit, join: Node, is_changed: &[bool]) -> bool {
             .reduce(|a, b| unit.dominators.common(a, b))
             .unwrap_or(0);
         let address = unit.scan.ops[model].address();
-        let is_shared = unit.scan.birth(&unit.scan.places[model]) <= head
+        let is_shared = unit.scan.def_node(&unit.scan.places[model]) <= head
             && can_recompute(unit.func, address, &available_in((unit.cfg, unit.dominators), head));
         if is_shared
             && pays(unit, join, &stores)
@@ -191,16 +188,16 @@ fn hoist_loads(unit: &mut Unit, head: Node) {
     let mut arms: SmallVec<[Node; 4]> = unit.cfg.successors(head).collect();
     arms.sort_unstable();
     arms.dedup();
-    for model in unit.scan.ops_in(arms[0]).take(DEPTH) {
+    for model in unit.scan.ops_in(arms[0]).take(limits::ARM_OPS) {
         if arms.len() < 2
             || unit.scan.ops[model].kind != Kind::Load
-            || unit.scan.birth(&unit.scan.places[model]) > head
+            || unit.scan.def_node(&unit.scan.places[model]) > head
         {
             continue;
         }
         let first_match = |&arm: &Node| {
             let ops = unit.scan.ops_in(arm);
-            let found = ops.clone().take(DEPTH).find(|&at| is_match(unit, model, at))?;
+            let found = ops.clone().take(limits::ARM_OPS).find(|&at| is_match(unit, model, at))?;
             can_cross(unit, found, ops.start..found).then_some(found)
         };
         let Some(loads) = arms.iter().map(first_match).collect::<Option<SmallVec<[usize; 4]>>>()

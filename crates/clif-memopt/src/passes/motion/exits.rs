@@ -9,11 +9,13 @@
 //! Each exit either comes after one of the stores, or follows a store made just before the loop,
 //! so no path gains its first store.
 
-use crate::analysis::accessible::Use;
+use crate::analysis::accessible::Permission;
 use crate::analysis::address::Base;
 use crate::analysis::cfg::{Edge, Node};
-use crate::analysis::paths::{Step, Walked};
+use crate::analysis::conflicts::{Direction, Move};
+use crate::analysis::paths::{Verdict, Walked};
 use crate::analysis::scan::Kind;
+use crate::limits;
 use crate::model::access::{Access, Flags};
 use crate::rewrite::edges::point_on_edge;
 use crate::rewrite::values::{available_in, before, before_as, can_recompute, recompute};
@@ -24,8 +26,6 @@ use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{InstBuilder, StackSlotData, StackSlotKind};
 use smallvec::SmallVec;
 
-const MOST_OPS: usize = 256;
-const MOST_EXITS: usize = 8;
 /// The most locations that one loop keeps in registers this way.
 const MOST_LOCATIONS: usize = 6;
 
@@ -33,7 +33,7 @@ struct Loop {
     header: Node,
     ops: Vec<usize>,
     /// Each way out: its target, and its index among the target's edges.
-    exits: SmallVec<[(Node, usize); MOST_EXITS]>,
+    exits: SmallVec<[(Node, usize); limits::LOOP_EXITS]>,
 }
 
 pub(super) fn run(unit: &mut Unit) {
@@ -47,7 +47,7 @@ pub(super) fn run(unit: &mut Unit) {
             && unit
                 .loops
                 .innermost(op.node())
-                .is_some_and(|it| unit.scan.birth(&unit.scan.places[at]) < it)
+                .is_some_and(|it| unit.scan.def_node(&unit.scan.places[at]) < it)
     };
     let mut headers: Vec<Node> = Vec::new();
     for at in (0..unit.scan.ops.len()).filter(|&at| is_invariant_store(unit, at)) {
@@ -64,7 +64,7 @@ pub(super) fn run(unit: &mut Unit) {
         for &at in &found.ops {
             if promoted < MOST_LOCATIONS
                 && unit.scan.ops[at].kind == Kind::Store
-                && unit.scan.birth(&unit.scan.places[at]) < header
+                && unit.scan.def_node(&unit.scan.places[at]) < header
             {
                 promoted += usize::from(promote(unit, &found, at).is_some());
             }
@@ -86,7 +86,8 @@ fn survey(unit: &mut Unit, header: Node) -> Option<Loop> {
         let ops = unit.scan.ops_in(node);
         let is_call =
             |at: usize| matches!(unit.scan.ops[at].kind, Kind::Opaque | Kind::Call { .. });
-        (found.ops.len() + ops.len() <= MOST_OPS && !ops.clone().any(is_call)).then_some(())?;
+        (found.ops.len() + ops.len() <= limits::LOOP_OPS && !ops.clone().any(is_call))
+            .then_some(())?;
         found.ops.extend(ops);
         for (index, next) in
             unit.cfg.successors(node).enumerate().filter(|it| !unit.loops.contains(header, it.1))
@@ -95,7 +96,7 @@ fn survey(unit: &mut Unit, header: Node) -> Option<Loop> {
             found
                 .exits
                 .push((next, unit.cfg.predecessors(next).iter().take(64).position(is_this)?));
-            (found.exits.len() <= MOST_EXITS).then_some(())?;
+            (found.exits.len() <= limits::LOOP_EXITS).then_some(())?;
         }
     }
     Some(found)
@@ -115,10 +116,7 @@ fn promote(unit: &mut Unit, found: &Loop, store: usize) -> Option<()> {
         let conflicts = if is_own {
             unit.may_leave(at)
         } else {
-            op.is_volatile
-                || scan.may_read(at, &place)
-                || scan.may_write(at, &place)
-                || (scan.is_visible_on_leaving(at, &place) && unit.may_leave(at))
+            unit.conflicts(&Move::write(place, Direction::Later), at)
         };
         (!conflicts).then_some(())?;
         own.extend(is_own.then_some(at));
@@ -139,10 +137,10 @@ fn promote(unit: &mut Unit, found: &Loop, store: usize) -> Option<()> {
     let was_stored = || {
         let start = scan.end_of(before_loop);
         let walked =
-            scan.walk_back(graph.0, start, scan.birth(&place), |at| match scan.ops[at].kind {
-                Kind::Store if scan.places[at].covers(&place) => Step::Stop,
-                Kind::Opaque | Kind::Call { .. } => Step::Fail,
-                _ => Step::Continue,
+            scan.walk_back(graph.0, start, scan.def_node(&place), |at| match scan.ops[at].kind {
+                Kind::Store if scan.places[at].covers(&place) => Verdict::Stop,
+                Kind::Opaque | Kind::Call { .. } => Verdict::Fail,
+                _ => Verdict::Continue,
             });
         walked == Walked::Stopped
     };
@@ -153,7 +151,8 @@ fn promote(unit: &mut Unit, found: &Loop, store: usize) -> Option<()> {
     let is_possible = scan.bounds_of(store).is_none()
         && frequency * 2.0 > unit.loops.frequency(header)
         && (is_always_stored || scan.is_private(&place) || was_stored())
-        && (!needs_start || scan.is_accessible(graph, scan.end_of(before_loop), &place, Use::Read))
+        && (!needs_start
+            || scan.is_accessible(graph, scan.end_of(before_loop), &place, Permission::Read))
         && (!needs_start || place.region.is_some() || scan.can_load_untagged(&scan.ops[store]))
         && can_recompute(unit.func, access.address, &available_in(graph, before_loop));
 
@@ -171,7 +170,7 @@ fn has_poll(unit: &mut Unit, found: &Loop) -> bool {
     found.ops.iter().any(|&at| {
         unit.loop_waiting_on(at).is_some()
             || (unit.scan.ops[at].kind == Kind::Load
-                && unit.scan.birth(&unit.scan.places[at]) < found.header
+                && unit.scan.def_node(&unit.scan.places[at]) < found.header
                 && unit.is_poll(at, unit.loops.depth(found.header)))
     })
 }

@@ -16,6 +16,7 @@
 
 use crate::analysis::cfg::Node;
 use crate::analysis::reset;
+use crate::limits;
 use crate::model::access::{Access, Flags, bitcast};
 use crate::model::constant::literal;
 use crate::model::effect::Effect;
@@ -36,8 +37,6 @@ const WORTH_A_REGISTER: u8 = 2;
 const WORTH_A_RELOAD: u8 = 4;
 /// The use must run this many times as often as the place before the loop.
 const LEAST_GAIN: f32 = 1.5;
-/// How deep an expression is followed.
-const DEPTH: u32 = 12;
 
 /// What computing a value from parameters and the results of effects takes.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -87,7 +86,7 @@ fn hoist_from(unit: &mut Unit, scratch: &mut Scratch, node: Node, header: Node) 
     let func = &*unit.func;
     for inst in func.layout.block_insts(unit.cfg.block(node)) {
         let is_invariant = |scratch: &mut Scratch, value| {
-            (scratch.work(unit, value, DEPTH).ready_in as Node) < header
+            (scratch.work(unit, value, limits::INVARIANT_DEPTH).ready_in as Node) < header
         };
         // A comparison is made again for each branch on it.
         if cycles(func, inst).is_some()

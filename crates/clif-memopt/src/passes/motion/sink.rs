@@ -8,9 +8,11 @@
 
 use crate::analysis::accessible::Point;
 use crate::analysis::cfg::{Node, destinations};
-use crate::analysis::paths::{Step, Walked};
+use crate::analysis::conflicts::{Conflict, Direction, Move};
+use crate::analysis::paths::{Verdict, Walked};
 use crate::analysis::reset;
 use crate::analysis::scan::Kind;
+use crate::limits;
 use crate::model::access::Access;
 use crate::model::call::handler_contexts;
 use crate::model::constant::is_zero;
@@ -24,8 +26,6 @@ use cranelift_entity::EntityRef;
 
 /// The new block may run this often for each time that the old one does.
 const MOST_FREQUENT: f32 = 0.6;
-/// The most instructions that leave one block.
-const MOST_MOVED: usize = 128;
 const NOWHERE: u32 = u32::MAX;
 
 #[derive(Default)]
@@ -94,7 +94,11 @@ fn rarer_block(unit: &Unit, node: Node, needed: u32) -> Option<Node> {
 
 /// Whether the access at `at` can be delayed until the start of `target`.
 fn can_wait(unit: &mut Unit, at: usize, target: Node) -> bool {
-    let (scan, place) = (&*unit.scan, &unit.scan.places[at]);
+    let scan = &*unit.scan;
+    let moved = Move {
+        is_write: scan.ops[at].is_writer(),
+        ..Move::read(scan.places[at], Direction::Later)
+    };
     let (start, mut steps) = (Point { node: target, at: scan.ops_in(target).start }, 0);
     let walked = scan.walk_back(unit.cfg, start, scan.ops[at].node(), |other| {
         let op = &scan.ops[other];
@@ -102,10 +106,9 @@ fn can_wait(unit: &mut Unit, at: usize, target: Node) -> bool {
         // Across a call, the address or the stored value would need a register of its own.
         let is_call = matches!(op.kind, Kind::Call { .. } | Kind::Opaque);
         match () {
-            () if other == at => Step::Stop,
-            () if is_call || op.may_unmap() || scan.may_write(other, place) => Step::Fail,
-            () if scan.ops[at].is_writer() && scan.may_read(other, place) => Step::Fail,
-            () => Step::Continue,
+            () if other == at => Verdict::Stop,
+            () if is_call || scan.conflict(&moved, other) != Conflict::No => Verdict::Fail,
+            () => Verdict::Continue,
         }
     });
     unit.gate.spend(steps) && walked == Walked::Stopped
@@ -231,7 +234,8 @@ fn destination(unit: &mut Unit, scratch: &Scratch, inst: Inst, node: Node) -> Op
     if needed as Node == node || needed == NOWHERE {
         return None;
     }
-    let target = rarer_block(unit, node, needed).filter(|_| scratch.movable.len() < MOST_MOVED)?;
+    let target = rarer_block(unit, node, needed)
+        .filter(|_| scratch.movable.len() < limits::SUNK_INSTRUCTIONS)?;
     if Effect::of(dfg.insts[inst].opcode()) == Effect::Pure {
         return Some(target);
     }

@@ -6,6 +6,7 @@
 
 use crate::analysis::cfg::Node;
 use crate::analysis::scan::{Kind, Object, ObjectKind, Origin};
+use crate::limits;
 use crate::model::access::Access;
 use crate::model::bytes::{Bytes, Part, Parts, carrier};
 use crate::rewrite::assemble::{assemble, loaded};
@@ -24,12 +25,8 @@ use smallvec::SmallVec;
 
 /// The most addresses that are all accessed in place of one.
 const MOST_ARMS: usize = 4;
-/// The most that an access falls into once a choice among choices has been taken apart.
-const MOST_LEAVES: u32 = 8;
 /// The longest copy through a choice that is taken apart.
 const LONGEST_COPY: u32 = 32;
-/// The most edges onto which a load is copied.
-const MOST_EDGES: usize = 8;
 
 /// An address, and the condition under which it is chosen; the last needs none.
 type Arms = SmallVec<[(Option<Value>, Value); MOST_ARMS]>;
@@ -57,7 +54,8 @@ pub(super) fn run(unit: &mut Unit) -> bool {
         is_hidden[object.index()] = is_of_slots && data.escape.is_none() && !data.is_indexed;
     }
     let through_choices = scan.ops.iter().enumerate().filter_map(|(at, op)| {
-        let is_small_choice = |&it: &Object| is_choice(it) && leaves[it.index()] <= MOST_LEAVES;
+        let is_small_choice =
+            |&it: &Object| is_choice(it) && leaves[it.index()] <= limits::CHOICE_LEAVES;
         Some((op.origin.object().filter(is_small_choice)?, at))
     });
     let mut accesses: Vec<(Object, usize)> = through_choices.collect();
@@ -154,7 +152,7 @@ fn can_move_to_edges(unit: &Unit, node: Node, param: usize, ops: &[usize]) -> bo
         scan.ops[at].kind == Kind::Load
             && (scan.ops[at].trap.is_none() || ops.binary_search(&at).is_ok())
     };
-    edges.len() <= MOST_EDGES
+    edges.len() <= limits::CHOICE_EDGES
         && edges.iter().all(|edge| edge.arg(&unit.func.dfg, param).is_some())
         && block.contains(&last)
         && (block.start..=last).all(is_passable)

@@ -32,10 +32,8 @@ mod windows;
 
 pub(crate) use rare_uses::run as promote_between_calls;
 
+use crate::limits;
 use crate::unit::Unit;
-
-/// Each round follows pointers through one more level of slots.
-const ROUNDS: usize = 12;
 
 #[derive(Default)]
 pub(crate) struct Scratch {
@@ -44,7 +42,7 @@ pub(crate) struct Scratch {
 }
 
 pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
-    for round in 0..ROUNDS {
+    for round in 0..limits::PROMOTION_ROUNDS {
         if round > 0 {
             // Only now may a slot turn out to be private.
             unit.pin_roots();

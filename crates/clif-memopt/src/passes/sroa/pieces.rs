@@ -1,6 +1,6 @@
 //! The pieces that lie between a plan's cuts, and their types.
 
-use super::plan::{Link, Plan, Use};
+use super::plan::{Link, Plan, PlannedOp};
 use crate::analysis::scan::{Kind, Object};
 use crate::model::bytes::{WIDEST, carrier};
 use crate::model::value::bytes_in;
@@ -104,7 +104,7 @@ impl Plan {
 
     /// The piece that is exactly the bytes of a load or store, unless it was withdrawn.
     #[inline(always)]
-    pub(super) fn whole_piece(&self, it: &Use) -> Option<usize> {
+    pub(super) fn whole_piece(&self, it: &PlannedOp) -> Option<usize> {
         let piece = self.piece_at[it.start? as usize];
         (piece == it.piece && piece != NO_PIECE).then_some(piece as usize)
     }

@@ -5,6 +5,7 @@ use super::pieces::{NO_PIECE, Piece};
 use super::windows::{Window, Windows};
 use crate::analysis::scan::{Kind, Object, Op, Scan, UNKNOWN_SIZE};
 use crate::analysis::{reset, restart};
+use crate::limits;
 use crate::model::bytes::{Bytes, WIDEST};
 use crate::model::value::bytes_in;
 use crate::unit::Unit;
@@ -14,12 +15,10 @@ use cranelift_entity::EntityRef;
 
 /// The longest stretch that is promoted although it is only copied or filled.
 const LONGEST_COPIED: usize = 128;
-/// The most pieces into which a copy is cut.
-const MOST_PER_COPY: usize = 24;
 
 /// An op that the plan concerns.
 #[derive(Clone, Copy)]
-pub(super) struct Use {
+pub(super) struct PlannedOp {
     pub(super) at: u32,
     /// The index of its first byte, if it is in a candidate slot.
     pub(super) start: Option<u32>,
@@ -47,7 +46,7 @@ pub(super) struct Plan {
     pub(super) links: Vec<Link>,
     /// The first byte and length of each copy that could fall into too many pieces.
     long_copies: Vec<(u32, u32)>,
-    pub(super) uses: Vec<Use>,
+    pub(super) uses: Vec<PlannedOp>,
     pub(super) pieces: Vec<Piece>,
     pub(super) piece_at: Vec<u32>,
 }
@@ -94,7 +93,7 @@ impl Plan {
                 self.sinks[source] = Some(at as u32);
             }
             let start = self.windows.start_of(op);
-            self.uses.push(Use { at: at as u32, start, partner, piece: NO_PIECE });
+            self.uses.push(PlannedOp { at: at as u32, start, partner, piece: NO_PIECE });
             match start.filter(|_| op.kind != Kind::Reset) {
                 Some(start) => {
                     unit.gate.spend(op.size as usize / 8).then_some(())?;
@@ -161,7 +160,7 @@ impl Plan {
                 let read = if op.kind == Kind::CopyFrom { Some(op) } else { source };
                 if !read.is_some_and(|it| unit.scan.can_load_untagged(it)) {
                     self.marks.set(bytes, FIXED);
-                } else if op.size as usize > MOST_PER_COPY {
+                } else if op.size as usize > limits::PIECES_PER_COPY {
                     self.long_copies.push((start, op.size));
                 }
             }
@@ -237,7 +236,7 @@ impl Plan {
             let flags = self.marks.slice(start..start + size);
             let cuts = flags.iter().filter(|&it| it & (CUT | FIXED) == CUT).count();
             let free = flags.iter().filter(|&it| it & FIXED == 0).count();
-            if cuts.max(free / WIDEST as usize) > MOST_PER_COPY {
+            if cuts.max(free / WIDEST as usize) > limits::PIECES_PER_COPY {
                 self.marks.set(start..start + size, FIXED);
             }
         }

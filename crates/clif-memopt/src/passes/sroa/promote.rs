@@ -1,7 +1,7 @@
 //! Carries out a plan: one walk over the ops, in which each piece is a variable.
 
 use super::pieces::Piece;
-use super::plan::{Plan, Use};
+use super::plan::{Plan, PlannedOp};
 use super::variables::{Scratch, bytes_of, choose_slots, find_assignments};
 use crate::analysis::cfg::{Cfg, Node};
 use crate::analysis::dominators::Dominators;
@@ -74,7 +74,7 @@ pub(super) struct Promoter<'a> {
 }
 
 impl Promoter<'_> {
-    fn rewrite(&mut self, it: &Use) {
+    fn rewrite(&mut self, it: &PlannedOp) {
         let op = &self.scan.ops[it.at as usize];
         self.node = op.node();
         if self.plan.whole_piece(it).is_some_and(|piece| self.rewrite_whole(op, it, piece)) {
@@ -98,7 +98,7 @@ impl Promoter<'_> {
 
     /// The usual case, which needs no cutting or joining. Says whether it applied.
     #[inline(always)]
-    fn rewrite_whole(&mut self, op: &Op, it: &Use, piece: usize) -> bool {
+    fn rewrite_whole(&mut self, op: &Op, it: &PlannedOp, piece: usize) -> bool {
         match (op.kind, it.partner) {
             (Kind::Load, Some(store)) => {
                 let bytes = self.current(piece);

@@ -75,13 +75,13 @@ pub(crate) fn run(unit: &mut Unit) {
 
 /// What keeps a slot in memory or accesses it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Use {
+enum Touch {
     EscapeIn(Node),
     Op(usize),
 }
 
 /// The uses of the slots that are accessed much more often than they escape or are lent, by slot.
-fn promising_uses(unit: &mut Unit) -> Option<Vec<(StackSlot, Use)>> {
+fn promising_uses(unit: &mut Unit) -> Option<Vec<(StackSlot, Touch)>> {
     unit.need_loops();
     let (scan, loops) = (&*unit.scan, &*unit.loops);
     let mut frequencies = alloc::vec![(0.0, 0.0); unit.func.sized_stack_slots.len()];
@@ -105,18 +105,19 @@ fn promising_uses(unit: &mut Unit) -> Option<Vec<(StackSlot, Use)>> {
                 || matches!(data.escape, Some((Obstacle::OutOfRange, _))))
     };
     unit.func.sized_stack_slots.keys().any(is_promising).then_some(())?;
-    let ops = scan.ops.iter().enumerate().filter_map(|(at, op)| Some((slot_of(op)?, Use::Op(at))));
-    let escapes = scan.escapes.iter().map(|&(slot, node)| (slot, Use::EscapeIn(node)));
+    let ops =
+        scan.ops.iter().enumerate().filter_map(|(at, op)| Some((slot_of(op)?, Touch::Op(at))));
+    let escapes = scan.escapes.iter().map(|&(slot, node)| (slot, Touch::EscapeIn(node)));
     let mut uses: Vec<_> = ops.chain(escapes).filter(|it| is_promising(it.0)).collect();
     uses.sort_unstable();
     Some(uses)
 }
 
 /// The nodes that can be reached from an escape, or from a borrower that ends its block.
-fn exposed_nodes(unit: &mut Unit, uses: &[(StackSlot, Use)]) -> Option<Set<Node>> {
+fn exposed_nodes(unit: &mut Unit, uses: &[(StackSlot, Touch)]) -> Option<Set<Node>> {
     let starts = uses.iter().filter_map(|it| match it.1 {
-        Use::EscapeIn(node) => Some(node),
-        Use::Op(at) => Some(unit.scan.ops[at].node())
+        Touch::EscapeIn(node) => Some(node),
+        Touch::Op(at) => Some(unit.scan.ops[at].node())
             .filter(|&it| unit.cfg.terminator(it) == unit.scan.ops[at].inst),
     });
     let (mut pending, mut exposed): (Vec<Node>, _) = (starts.collect(), Set::default());
@@ -129,12 +130,12 @@ fn exposed_nodes(unit: &mut Unit, uses: &[(StackSlot, Use)]) -> Option<Set<Node>
     Some(exposed)
 }
 
-fn plan(unit: &mut Unit, uses: &[(StackSlot, Use)]) -> Option<Split> {
+fn plan(unit: &mut Unit, uses: &[(StackSlot, Touch)]) -> Option<Split> {
     let exposed = exposed_nodes(unit, uses)?;
     let (scan, loops, mut split) = (&*unit.scan, &*unit.loops, Split::default());
     let (mut saved, mut copies, mut first_lent) = (0.0, 0.0, None::<Node>);
     let mut ranges = Vec::new();
-    for at in uses.iter().filter_map(|it| if let Use::Op(at) = it.1 { Some(at) } else { None }) {
+    for at in uses.iter().filter_map(|it| if let Touch::Op(at) = it.1 { Some(at) } else { None }) {
         let op = &scan.ops[at];
         (op.region.is_none() && !op.is_volatile).then_some(())?;
         if exposed.contains(&op.node()) {

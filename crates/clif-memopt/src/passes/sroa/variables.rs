@@ -6,6 +6,7 @@ use super::plan::Plan;
 use crate::analysis::cfg::Node;
 use crate::analysis::reset;
 use crate::analysis::scan::{Kind, Op};
+use crate::limits;
 use crate::model::bytes::{Bytes, Part};
 use crate::remark::Obstacle;
 use crate::rewrite::ssa::{Ssa, Variable};
@@ -13,9 +14,6 @@ use crate::rule::Rule;
 use crate::unit::Unit;
 use alloc::vec::Vec;
 use core::ops::Range;
-
-/// Parameters are numbered in 16 bits, and Cranelift's time grows with their square.
-const MOST_JOINS_PER_BLOCK: u16 = 1024;
 
 /// An argument on an edge costs Cranelift far more than it costs us.
 const STEPS_PER_ARGUMENT: usize = 12;
@@ -167,7 +165,7 @@ fn declare(
     let mut fits = unit.gate.spend(4 * (scratch.ssa.size() - size));
     for node in scratch.ssa.joins_since(size) {
         scratch.joins[node] = scratch.joins[node].saturating_add(1);
-        fits &= scratch.joins[node] <= MOST_JOINS_PER_BLOCK;
+        fits &= scratch.joins[node] <= limits::PARAMS_PER_BLOCK;
         fits &= unit.gate.spend(STEPS_PER_ARGUMENT * unit.cfg.predecessors(node).len());
         state.edges += unit.cfg.predecessors(node).len() as u32;
     }

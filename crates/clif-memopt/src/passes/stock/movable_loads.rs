@@ -9,6 +9,7 @@
 
 use crate::Set;
 use crate::analysis::scan::Kind;
+use crate::limits;
 use crate::model::access::{Access, Flags};
 use crate::model::effect::Effect;
 use crate::model::value::{operands, resolve};
@@ -17,19 +18,17 @@ use alloc::vec::Vec;
 use cranelift_codegen::ir::{ArgumentPurpose, Function, Inst, InstructionData, Value};
 use smallvec::SmallVec;
 
-/// How many instructions are looked at for the sources of one value.
-const MOST_STEPS: usize = 32;
-
 type Sources = SmallVec<[Value; 4]>;
 
 /// The loads that are to get their flag back, each with the flags that it has meanwhile.
+#[derive(Default)]
 pub(crate) struct Withdrawn(Vec<(Inst, Flags)>);
 
 /// The parameters and the results of effects from which `value` is computed, unless there are
 /// too many steps. Cranelift may compute it wherever those are known.
 fn sources(func: &Function, value: Value) -> Option<Sources> {
     let (mut pending, mut found) = (Sources::from_slice(&[value]), Sources::new());
-    for _ in 0..MOST_STEPS {
+    for _ in 0..limits::ADDRESS_SOURCE_STEPS {
         let Some(value) = pending.pop().map(|it| resolve(&func.dfg, it)) else {
             return Some(found);
         };
@@ -66,9 +65,7 @@ fn tested_in_cycles(unit: &Unit) -> Set<Value> {
 
 pub(crate) fn withdraw(unit: &mut Unit) -> Withdrawn {
     let mut withdrawn = Vec::new();
-    if !unit.scan.census.has_movable_load {
-        return Withdrawn(withdrawn);
-    }
+
     let (tested, mut has_changed) = (tested_in_cycles(unit), false);
     // Backwards, so that a load still sees the flags of those that give its address.
     for op in unit.scan.ops.iter().rev().filter(|op| op.is_reader()) {
@@ -103,8 +100,8 @@ pub(crate) fn withdraw(unit: &mut Unit) -> Withdrawn {
 
 impl Withdrawn {
     /// A load that a pass has pointed elsewhere has other flags by now, and keeps those.
-    pub(crate) fn restore(self, func: &mut Function) {
-        for (inst, flags) in self.0 {
+    pub(crate) fn restore(&self, func: &mut Function) {
+        for &(inst, flags) in &self.0 {
             if func.dfg.insts[inst].memflags().is_some_and(|it| Flags::of(&func.dfg, it) == flags) {
                 flags.with_can_move(true).set_on(&mut func.dfg, inst);
             }

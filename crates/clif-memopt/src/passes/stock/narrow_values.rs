@@ -5,6 +5,7 @@
 //! may have anything there. So we extend every operand of a call or return that came from a load.
 
 use crate::analysis::scan::Kind;
+use crate::limits;
 use crate::model::access::{Access, Extension};
 use crate::model::call::{Call, CallTarget, is_unextended};
 use crate::model::constant::{definition, literal};
@@ -18,9 +19,6 @@ use cranelift_codegen::ir::{
     AbiParam, ArgumentExtension, BlockArg, DataFlowGraph, Inst, InstructionData, Opcode, Value,
     ValueDef,
 };
-
-/// How many values are looked at for one operand. Beyond that, it may well come from a load.
-const MOST_VALUES: usize = 64;
 
 type Values = smallvec::SmallVec<[Value; 8]>;
 
@@ -73,7 +71,7 @@ fn extension_of(unit: &Unit, value: Value) -> Option<Extension> {
         seen.push(value);
         let node = unit.cfg.node_defining(func, value)?;
         steps += 1 + dfg.value_def(value).inst().map_or(unit.cfg.predecessors(node).len(), |_| 0);
-        if steps > MOST_VALUES {
+        if steps > limits::NARROW_VALUE_STEPS {
             return Some(Extension::Zero);
         }
         let extension = match dfg.value_def(value) {
@@ -158,9 +156,7 @@ fn result_extension(
 /// inlining must have the first and need not have the second.
 pub(crate) fn extend(unit: &mut Unit, returns: bool) {
     let (func, mut has_changed) = (&mut *unit.func, false);
-    if unit.gate.rewrites == 0 && returns {
-        return;
-    }
+
     unit.extended_operands.retain(|&(inst, index, how)| {
         let opcode = func.dfg.insts[inst].opcode();
         if opcode == Opcode::Return && !returns {

@@ -11,9 +11,6 @@ const FRAME_ALIGNMENT: u32 = 16;
 /// Declares the alignment that the first `count` slots have by their position, where the program
 /// can tell. No slot may have changed its size yet.
 pub(crate) fn keep_alignment(unit: &mut Unit, count: usize) {
-    if unit.scan.census.slot_addresses == 0 {
-        return;
-    }
     unit.need_scan();
     let scan = &*unit.scan;
     let mut is_relied_on: alloc::vec::Vec<bool> =

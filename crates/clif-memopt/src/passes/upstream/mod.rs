@@ -115,6 +115,7 @@ pub(crate) fn protect(unit: &mut Unit, input: &Census) {
     if fault::MERGES_ATOMIC_STORES && census.barriers > 1 {
         find_atomic_stores(unit, &mut fences);
     }
+    let insts = unit.func.dfg.num_insts();
     fences.sort_unstable();
     fences.dedup();
     for inst in fences {
@@ -138,5 +139,8 @@ pub(crate) fn protect(unit: &mut Unit, input: &Census) {
             FuncCursor::new(unit.func).at_first_inst(entry).ins().iconst(I8, 1)
         });
         before(unit.func, inst).ins().trapz(one, TrapCode::HEAP_OUT_OF_BOUNDS);
+    }
+    if unit.func.dfg.num_insts() != insts {
+        unit.instructions_changed();
     }
 }

@@ -38,6 +38,9 @@ pub(crate) fn computes_on_rare_types(func: &Function) -> bool {
 /// Hides the comparison behind each choice of an `i128`, and the width of each shift count.
 pub(crate) fn hide_wide_shapes(func: &mut Function) {
     use Opcode::*;
+    if !func.dfg.values().any(|it| func.dfg.value_type(it) == I128) {
+        return;
+    }
     for inst in instructions(func).collect::<Vec<_>>() {
         match func.dfg.insts[inst] {
             InstructionData::Ternary { opcode: Select, args: [test, yes, _] }

@@ -8,6 +8,7 @@ use crate::analysis::cfg::{Cfg, Node};
 use crate::analysis::contents::{Contents, Search, Within};
 use crate::analysis::pressure::room_at_join;
 use crate::analysis::reset;
+use crate::limits;
 use crate::model::access::Access;
 use crate::model::bytes::{Bytes, Part, Parts};
 use crate::remark::Obstacle;
@@ -17,12 +18,6 @@ use alloc::vec::Vec;
 use core::ops::Range;
 use cranelift_codegen::ir::{Value, ValueDef};
 
-/// How many blocks are searched for one load: those that end at its join, and all together.
-/// A value from farther away tends to be spilled on the way.
-const MOST_ARMS: usize = 64;
-pub(super) const STEPS: u32 = 320;
-const MOST_NODES: usize = 16;
-const MOST_EDGES: usize = 160;
 const UNSEEN: u8 = u8::MAX;
 
 #[derive(Clone, Copy)]
@@ -50,7 +45,7 @@ pub(super) enum Offer {
 /// A node through which the search went on.
 pub(super) struct Visit {
     pub(super) node: Node,
-    /// Its entries in [`Region::edges`], one for each predecessor.
+    /// Its entries in [`JoinSearch::edges`], one for each predecessor.
     pub(super) edges: Range<usize>,
     /// Whether the bytes are to be had at its start.
     pub(super) is_available: bool,
@@ -68,7 +63,7 @@ pub(super) struct Arrival {
 }
 
 #[derive(Default)]
-pub(super) struct Region {
+pub(super) struct JoinSearch {
     pub(super) visits: Vec<Visit>,
     pub(super) edges: Vec<Arrival>,
     pub(super) found: Vec<Parts>,
@@ -91,7 +86,7 @@ pub(super) struct Region {
     pub(super) earliest: Node,
 }
 
-impl Region {
+impl JoinSearch {
     pub(super) fn reset(&mut self, cfg: &Cfg) {
         reset(&mut self.end_of, cfg.len(), UNSEEN);
 
@@ -162,8 +157,8 @@ impl Region {
         while let Some(&Visit { node, .. }) = self.visits.get(next) {
             let (first, count) = (self.edges.len(), unit.cfg.predecessors(node).len());
             let param = address_param(unit, &place, node);
-            let is_open = node != unit.scan.birth(&place) || param.is_some();
-            for which in (0..count).filter(|_| is_open && first + count <= MOST_EDGES) {
+            let is_open = node != unit.scan.def_node(&place) || param.is_some();
+            for which in (0..count).filter(|_| is_open && first + count <= limits::JOIN_EDGES) {
                 let arrival = match param {
                     Some(param) => self.translated(unit, query, carried, node, which, param),
                     None => self.arrival(unit, carried, query, next, which),
@@ -215,7 +210,7 @@ impl Region {
             return Arrival { offer: Offer::Entering(visit), address: None, depth };
         }
         if self.end_of[from] == UNSEEN {
-            let most = if node == query.join { MOST_ARMS } else { MOST_NODES };
+            let most = if node == query.join { limits::JOIN_ARMS } else { limits::JOIN_NODES };
             let (offer, depth) = match self.ends.len() < most {
                 true => self.search_end(unit, carried, query, from, &place, Within::Block),
                 false => return Arrival { offer: Offer::Nothing, ..barred },

@@ -1,0 +1,40 @@
+//! What later functions may know about one that has been optimized.
+
+use crate::analysis::counters::all_loops_end;
+use crate::analysis::summary::summarize;
+use crate::facts::{FunctionFacts, Memory};
+use crate::model::program::Defined;
+use crate::passes::inline;
+use crate::unit::Unit;
+use alloc::boxed::Box;
+
+pub(super) fn may_keep_body(unit: &Unit) -> bool {
+    unit.config.inlines() && inline::may_be_kept(unit)
+}
+
+/// What the embedder says about the function's effects wins over a summary.
+pub(super) fn export(unit: &mut Unit, inliner: &mut inline::Scratch) -> Defined {
+    let says_nothing = |it: &FunctionFacts| {
+        (&it.reads, &it.writes, it.role, it.returns_param)
+            == (&Memory::Anything, &Memory::Anything, None, None)
+            && it.params.values().all(|it| it.borrow.is_none())
+    };
+    let mut summary = None;
+    if unit.config.makes_summaries() && unit.around.own.is_none_or(says_nothing) {
+        unit.need_scan();
+        if unit.cfg.has_cycles {
+            unit.need_places();
+            unit.need_loops();
+        }
+        let may_loop_forever = unit.cfg.has_cycles
+            && !all_loops_end(unit.func, (unit.cfg, unit.dominators, unit.loops));
+        summary = summarize(unit.func, unit.cfg, unit.scan, unit.config.module_wide_regions);
+        if let Some(summary) = &mut summary {
+            summary.may_diverge |= may_loop_forever;
+            summary.is_cold = unit.is_all_cold();
+        }
+    }
+    let body = unit.config.inlines().then(|| inline::body(unit, inliner).map(Box::new)).flatten();
+    let may_recurse = unit.config.inlines() && unit.may_recurse();
+    Defined { signature: unit.func.signature.clone(), summary, body, may_recurse }
+}
