@@ -38,6 +38,7 @@ pub(crate) fn run(
             let (arm, options) = (|what| format!("{what}, {level}"), ["--level", level]);
             for (what, job) in [
                 ("function", Job::Function),
+                ("alternating", Job::Alternating),
                 ("module", Job::Module),
                 ("batch", Job::Batch),
                 ("time", Job::PassTime),
@@ -85,6 +86,7 @@ fn tabulate(measured: &Measurements, inputs: &[Input], report: &mut Report) -> R
             let best = |what, metric: &str| measured.best(name, &arm(what), metric);
             for (what, stock) in [
                 ("function", STOCK),
+                ("alternating", STOCK_MODULE),
                 ("module", STOCK_MODULE),
                 ("batch", STOCK),
                 ("memopt", STOCK_MEMOPT),
@@ -118,7 +120,11 @@ fn count(options: &Options, inputs: &[Input], report: &mut Report) -> Result<()>
     for (name, file) in inputs {
         trials.push(worker::trial(name, STOCK, Job::Stock, file, &[])?);
         for level in LEVELS {
-            trials.push(worker::trial(name, level, Job::Library, file, &["--level", level])?);
+            let options = ["--level", level];
+            trials.push(worker::trial(name, level, Job::Library, file, &options)?);
+            for (what, job) in [("alternating", Job::Alternating), ("module", Job::Module)] {
+                trials.push(worker::trial(name, &format!("{what}, {level}"), job, file, &options)?);
+            }
         }
     }
     let title = "The library's instructions, against those of stock's compile";

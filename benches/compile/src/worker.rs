@@ -29,6 +29,8 @@ pub(crate) enum Job {
     StockModule,
     /// `OptimizingModule`, which calls Cranelift
     Module,
+    /// `Optimizer::run_context` before each definition in a plain `JITModule`
+    Alternating,
     /// `Optimizer::run_batch` alone, with the presets' facts
     Library,
     /// Each pass's time
@@ -59,7 +61,13 @@ pub(crate) fn trial(
     let mut command = Command::new(std::env::current_exe()?);
     let job_name = job.to_possible_value().context("every job has a name")?;
     command.args(["worker", job_name.get_name()]).arg(file).args(options);
-    let counted = if job == Job::Stock { "*worker::compile" } else { "*worker::optimize" };
+    let counted = match job {
+        Job::Stock => "*worker::compile",
+        // Counting goes on in the wrapper's method, and off again in the inner module's.
+        Job::Module => "*define_function_with_control_plane",
+        Job::Alternating => "*worker::optimize_context",
+        _ => "*worker::optimize",
+    };
     Ok(Trial::command(name, arm, command).counting_only(counted))
 }
 
@@ -76,10 +84,17 @@ impl Worker {
         ];
         let module = JITModule::new(JITBuilder::with_flags(&flags, default_libcall_names())?);
         if self.job == Job::StockModule {
-            return define(functions, &mut { module });
+            return define(functions, &mut { module }, |_, _| Ok(()));
+        } else if self.job == Job::Alternating {
+            let (mut optimizer, mut total) = (Optimizer::new(self.config()), Stats::default());
+            define(functions, &mut { module }, |context, isa| {
+                optimize_context(&mut optimizer, context, isa, &mut total)
+            })?;
+            eprintln!("memopt_seconds={}", total.time().as_secs_f64());
+            return Ok(());
         } else if self.job == Job::Module {
             let mut module = OptimizingModule::with_config(module, self.config());
-            define(functions, &mut module)?;
+            define(functions, &mut module, |_, _| Ok(()))?;
             eprintln!("memopt_seconds={}", module.stats().time().as_secs_f64());
             return Ok(());
         }
@@ -109,7 +124,7 @@ impl Worker {
         let level = if self.level == "fast" { Level::Fast } else { Level::Full };
         let config = Config::default().level(level).inlining(self.inline);
         match self.job {
-            Job::Module => config.clock(|| START.elapsed()),
+            Job::Module | Job::Alternating => config.clock(|| START.elapsed()),
             Job::PassTime => config.clock(|| START.elapsed()).time_passes(true),
             // The peak never falls, so it can stand in for a clock, at one byte to the second.
             Job::PassMemory => config.clock(|| Duration::from_secs(heap::peak())).time_passes(true),
@@ -158,6 +173,17 @@ fn optimize(
 }
 
 #[inline(never)]
+fn optimize_context(
+    optimizer: &mut Optimizer,
+    context: &mut Context,
+    isa: &dyn TargetIsa,
+    total: &mut Stats,
+) -> Result<()> {
+    *total += &optimizer.run_context(context, isa)?;
+    Ok(())
+}
+
+#[inline(never)]
 fn compile(functions: &mut [Function], isa: &dyn TargetIsa) -> Result<()> {
     let mut context = Context::new();
     for function in functions {
@@ -169,14 +195,25 @@ fn compile(functions: &mut [Function], isa: &dyn TargetIsa) -> Result<()> {
     Ok(())
 }
 
-fn define(functions: Vec<Function>, module: &mut dyn Module) -> Result<()> {
+fn define(
+    functions: Vec<Function>,
+    module: &mut dyn Module,
+    mut prepare: impl FnMut(&mut Context, &dyn TargetIsa) -> Result<()>,
+) -> Result<()> {
+    // The methods that are counted must not be inlined here.
+    let module = std::hint::black_box(module);
     let mut functions = names::declare(functions, module)?;
     let mut context = Context::new();
     let ((), whole) = measured(|| {
         for (id, function) in &mut functions {
             context.clear();
             std::mem::swap(&mut context.func, function);
-            module.define_function(*id, &mut context)?;
+            prepare(&mut context, module.isa())?;
+            module.define_function_with_control_plane(
+                *id,
+                &mut context,
+                &mut Default::default(),
+            )?;
         }
         Ok(())
     })?;
