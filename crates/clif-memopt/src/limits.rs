@@ -127,6 +127,20 @@ pub(crate) const MERGED_LOAD_SPAN: usize = 48;
 /// The blocks that are looked at one by one for the life of a slot.
 pub(crate) const SLOT_LIFE_NODES: usize = 256;
 
+// Calls and facts
+
+/// The ops between a retain or a clone and its partner. Frontends put the two in one statement.
+pub(crate) const CALL_DELAY_OPS: usize = 64;
+/// The largest value that is copied in place of a clone, since the copy is written out.
+pub(crate) const CLONED_BYTES: u32 = 128;
+/// The additions and loads that lead from a symbol to a callee, which bounds the recursion.
+pub(crate) const TABLE_STEPS: u32 = 6;
+/// The lives of one slot among which each of its accesses is looked for.
+pub(crate) const LIVES_PER_SLOT: usize = 8;
+/// The largest read-only data that is kept. A larger table is seldom read at a constant offset.
+#[cfg(feature = "module")]
+pub(crate) const CONSTANT_DATA_BYTES: usize = 4096;
+
 // Inlining
 
 /// What inlining may add to a module, however small.

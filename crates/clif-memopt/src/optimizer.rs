@@ -4,7 +4,7 @@ use crate::facts::{FunctionFacts, SymbolRef};
 use crate::gate::Gate;
 
 use crate::model::callees::Callees;
-use crate::model::fit::{check_fit, misfit};
+use crate::model::fit::{check_body, misfit};
 use crate::model::program::{Defined, Program};
 use crate::pipeline::{self, Tables, Task};
 use crate::remark::{Obstacle, RemarkKind, Skip};
@@ -200,8 +200,9 @@ impl Workspace {
         }
         let started = config.clock.map(|now| now());
         let mut gate = Gate::new(func, config.fuel, config.remarks);
-        let callees = Callees::new(&config.facts, program, func);
+        let mut callees = Callees::new(&config.facts, program, func);
         let own = own_facts(config, program, func, job)?;
+        own.iter().flat_map(|it| &it.calls).for_each(|(&call, it)| callees.describe_site(call, it));
         if let Some(misfit) = callees.misfit {
             return Err(CodegenError::Unsupported(misfit));
         }
@@ -238,13 +239,7 @@ fn own_facts<'a>(
     let Some(own) = own.filter(|it| !it.from_preset) else {
         return Ok(None);
     };
-    let has_slots = own.volatile_slots.iter().all(|&it| func.sized_stack_slots.is_valid(it));
-    let fits = if has_slots {
-        check_fit(own, &func.signature)
-    } else {
-        Err("they name a stack slot that it lacks")
-    };
-    fits.map(|()| Some(own)).map_err(|cause| {
-        CodegenError::Unsupported(misfit(program.by_name(symbol), &func.signature, cause))
+    check_body(own, func).map(|()| Some(own)).map_err(|cause| {
+        CodegenError::Unsupported(misfit(program.by_name(symbol), &func.signature, &cause))
     })
 }

@@ -404,13 +404,13 @@ impl<'a> Unit<'a> {
     /// The bytes of a place in data that the facts give.
     #[inline]
     pub(crate) fn constant_data(&self, place: &Place) -> Option<&'a [u8]> {
-        let (facts, base) = (self.around.callees.facts, &self.scan.addresses.bases[place.base]);
-        if facts.constants.is_empty() || !base.is_symbol || place.guard != Base::ZERO {
+        let (callees, base) = (&self.around.callees, &self.scan.addresses.bases[place.base]);
+        if !callees.has_constants() || !base.is_symbol || place.guard != Base::ZERO {
             return None;
         }
-        let bytes = self.around.callees.constant_at(self.func, base.leaf.expand()?)?;
         let start = usize::try_from(place.offset).ok()?;
-        bytes.get(start..)?.get(..place.size as usize)
+        let range = start..start.checked_add(place.size as usize)?;
+        callees.constant_at(self.func, base.leaf.expand()?, range)
     }
 }
 

@@ -3,7 +3,7 @@
 use super::body::Body;
 use super::dice::Dice;
 use super::plan::Plan;
-use super::{accesses, calls, control, copies, habits, hot_paths, pointers, runtimes};
+use super::{accesses, calls, control, copies, described, habits, hot_paths, pointers, runtimes};
 
 pub(super) type Idiom = fn(&mut Body);
 
@@ -104,6 +104,9 @@ const INTERPRETED: &[(Idiom, usize)] = &[
     (runtimes::string_function, 1),
     (runtimes::counting, 3),
     (runtimes::inline_count, 1),
+    (described::described_at_site, 2),
+    (described::clone_and_drop, 2),
+    (described::scoped_slots, 2),
     (runtimes::comparison, 2),
     (hot_paths::globals, 1),
     (runtimes::debugged, 1),

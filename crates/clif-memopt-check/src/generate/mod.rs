@@ -9,6 +9,7 @@ mod body;
 mod calls;
 mod control;
 mod copies;
+mod described;
 mod dice;
 mod habits;
 mod hot_paths;

@@ -1,5 +1,6 @@
 //! The choices that hold for a whole module, and the inputs that suit it.
 
+use super::described;
 use super::dice::Dice;
 use super::interface::{Interface, Param};
 use crate::checker::Checker;
@@ -55,6 +56,8 @@ pub(super) struct Plan {
     has_foreign_block: bool,
     pub(super) defined: Vec<Interface>,
     pub(super) imports: Vec<Interface>,
+    /// An import whose facts are given only at calls. No other has its signature.
+    pub(super) known_by_site: Interface,
 }
 
 impl Plan {
@@ -107,7 +110,10 @@ impl Plan {
             };
             imports.push(Interface::described(dice, symbol, native));
         }
+        let mut known_by_site = Interface::described(dice, "known_by_site".into(), native);
+        known_by_site.params.push(Param::Narrow(types::I16));
         Self {
+            known_by_site,
             target,
             native,
             has_stack_maps: false,
@@ -237,6 +243,7 @@ impl Plan {
         let counting: Vec<_> = (1..=CONSTANT_SIZE as u8).collect();
         let facts =
             facts.constant("table", counting).constant("blank", [0x5a; CONSTANT_SIZE as usize]);
+        let facts = described::with_helpers(facts);
         let described = self.defined.iter().chain(&self.imports);
         described.fold(facts, |facts, it| match &it.facts {
             Some(known) => facts.function(it.symbol.clone(), known.clone()),

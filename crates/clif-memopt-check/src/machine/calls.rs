@@ -29,7 +29,7 @@ impl Call<'_> {
 
     /// Whether nothing is known of the callee.
     pub(super) fn is_unknown(&self) -> bool {
-        matches!(&self.callee.behaviour, Behaviour::Opaque(it) if *it == FunctionFacts::default())
+        matches!(&self.callee.behaviour, Behaviour::Opaque(it) if **it == FunctionFacts::default())
     }
 }
 
@@ -92,6 +92,12 @@ impl<'a> Machine<'a> {
     /// The call that an instruction of the innermost frame makes.
     pub(super) fn call_at(&self, inst: Inst, args: &[Val]) -> Result<Call<'a>, Stop> {
         let mut call = self.resolve_call(inst, args)?;
+        if !self.code.sites.is_empty()
+            && call.is_unknown()
+            && let Some(behaviour) = self.at_site(call.signature)?
+        {
+            call.callee.to_mut().behaviour = behaviour;
+        }
         self.extend(&mut call.args, &call.signature.params);
         Ok(call)
     }
@@ -140,6 +146,9 @@ impl<'a> Machine<'a> {
                 Behaviour::Standard(role) => Vals::from_elem(self.standard(*role, &call.args)?, 1),
                 Behaviour::Compare => Vals::from_elem(self.compare_ranges(&call.args)?, 1),
                 Behaviour::Counting(helper) => Vals::from_elem(self.count(*helper, &call)?, 1),
+                Behaviour::Opaque(facts) if let Some(ownership) = facts.ownership => {
+                    self.clone_or_drop(ownership, facts, &call).map(|()| Vals::new())?
+                }
                 Behaviour::Opaque(facts) => self.opaque(facts, &call)?,
             };
             results.truncate(call.signature.returns.len());

@@ -20,7 +20,7 @@ pub(super) enum Behaviour {
     Compare,
     Counting(Helper),
     /// It does anything that these facts allow.
-    Opaque(FunctionFacts),
+    Opaque(Box<FunctionFacts>),
 }
 
 #[derive(Clone)]
@@ -66,6 +66,8 @@ pub(crate) struct Code<'a> {
     pub(super) all_volatile: bool,
     /// Some load is marked `can_move`, so that a run need not show every load that may happen.
     pub(crate) has_movable_loads: bool,
+    /// The facts about single calls, each with the call's signature.
+    pub(super) sites: Vec<(&'a Signature, &'a FunctionFacts)>,
     symbols: Vec<Symbol>,
 }
 
@@ -95,6 +97,7 @@ impl<'a> Code<'a> {
             facts,
             all_volatile: facts.is_volatile_region(u32::MAX),
             has_movable_loads: functions.iter().any(has_movable_loads),
+            sites: functions.iter().flat_map(|func| sites(func, facts)).collect(),
             symbols: functions.iter().map(|func| Symbol::from(&func.name)).collect(),
         };
         code.bodies = functions.iter().enumerate().map(|(i, func)| code.body(i, func)).collect();
@@ -167,6 +170,14 @@ impl<'a> Code<'a> {
     }
 }
 
+fn sites<'a>(
+    func: &'a Function,
+    facts: &'a Facts,
+) -> impl Iterator<Item = (&'a Signature, &'a FunctionFacts)> {
+    let calls = facts.of(&Symbol::from(&func.name)).into_iter().flat_map(|it| &it.calls);
+    calls.filter_map(|(&signature, callee)| Some((func.dfg.signatures.get(signature)?, callee)))
+}
+
 fn compares(signature: &Signature) -> bool {
     let types = signature.params.iter().chain(&signature.returns).map(|it| it.value_type);
     types.eq([types::I64, types::I64, types::I64, types::I32]) && signature.returns.len() == 1
@@ -189,7 +200,7 @@ fn libcall_facts(libcall: LibCall) -> FunctionFacts {
 }
 
 /// Facts that do not fit the signature are about some other function of that name.
-fn described(facts: FunctionFacts, signature: &Signature) -> Behaviour {
+pub(super) fn described(facts: FunctionFacts, signature: &Signature) -> Behaviour {
     let params = &signature.params;
     let is_pointer = |index: usize| params.get(index).is_some_and(|it| it.value_type == types::I64);
     let fits = facts.params.iter().all(|(&index, param)| match param.borrow.map(|it| it.extent) {
@@ -205,8 +216,8 @@ fn described(facts: FunctionFacts, signature: &Signature) -> Behaviour {
         Some(_) => arity == 3 && returns <= 1,
     };
     match facts.role {
-        _ if !fits || !role_fits => Behaviour::Opaque(FunctionFacts::default()),
-        None | Some(Role::ReturnsTwice) => Behaviour::Opaque(facts),
+        _ if !fits || !role_fits => Behaviour::Opaque(Box::default()),
+        None | Some(Role::ReturnsTwice) => Behaviour::Opaque(facts.into()),
         Some(role) => Behaviour::Standard(role),
     }
 }

@@ -95,8 +95,8 @@ impl Machine<'_> {
         let (first, last) = (call.args[0], call.args[call.args.len() - 1]);
         let size = call.signature.params[call.args.len() - 1].value_type.bytes() as usize;
         match helper {
-            Helper::Retain => self.adjust(&first, |count| count.total += 1)?,
-            Helper::Release => self.release(&first)?,
+            Helper::Retain => self.retain(&first)?,
+            Helper::Release => self.release(&first, true)?,
             Helper::Autorelease => self.adjust(&first, |count| count.autoreleased += 1)?,
             Helper::RetainAutorelease => {
                 self.count(Helper::Retain, call)?;
@@ -104,9 +104,9 @@ impl Machine<'_> {
             }
             Helper::StoreStrong => {
                 let old = Val::from_bytes(&self.read_range(&first, size as u64)?);
-                self.adjust(&last, |count| count.total += 1)?;
+                self.retain(&last)?;
                 self.write_range(&first, &last.bytes()[..size])?;
-                self.release(&old)?;
+                self.release(&old, true)?;
             }
             Helper::InitWeak if last.truth() == Some(false) => {
                 self.has_implicit_accesses = true;
@@ -136,13 +136,17 @@ impl Machine<'_> {
         Ok(())
     }
 
-    fn release(&mut self, object: &Val) -> Result<(), Stop> {
+    pub(super) fn retain(&mut self, object: &Val) -> Result<(), Stop> {
+        self.adjust(object, |count| count.total += 1)
+    }
+
+    pub(super) fn release(&mut self, object: &Val, runs_any_code: bool) -> Result<(), Stop> {
         let mut was_last = false;
         self.adjust(object, |count| {
             count.total -= 1;
             count.foreign = count.foreign.min(count.total);
             was_last = count.total == 0;
         })?;
-        if was_last { self.barrier(Moment::Destroy(object.low())) } else { Ok(()) }
+        if was_last && runs_any_code { self.barrier(Moment::Destroy(object.low())) } else { Ok(()) }
     }
 }

@@ -78,6 +78,7 @@ impl<'a> Machine<'a> {
         };
         let block = func.layout.entry_block().ok_or(Stop::undefined("it has no body"))?;
         registers.set(func.dfg.block_params(block), args);
+        self.pass_lives(block, true);
         let mut saved = None;
         let mut next = func.layout.first_inst(block);
         loop {
@@ -123,7 +124,9 @@ impl<'a> Machine<'a> {
                     return Ok(Exit::TailCall(self.call_at(inst, &args)?));
                 }
                 _ if opcode.is_branch() => {
-                    next = func.layout.first_inst(self.branch(inst, &args, registers)?);
+                    let block = self.branch(inst, &args, registers)?;
+                    self.pass_lives(block, false);
+                    next = func.layout.first_inst(block);
                     self.fuel = self.fuel.checked_sub(1).ok_or(Stop::OutOfFuel)?;
                 }
                 _ => {

@@ -10,6 +10,7 @@ mod arithmetic;
 mod calls;
 mod code;
 mod counting;
+mod described;
 mod execute;
 mod integers;
 mod interfere;

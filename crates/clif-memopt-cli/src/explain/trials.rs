@@ -24,7 +24,7 @@ const MOST_PROPOSED: usize = 3;
 /// A slot or instruction of the input, with its function's index.
 type Subject = (usize, AnyEntity);
 
-/// An option, with the `Config` method that does the same.
+/// An option or a line of a facts file, with the `Config` method that does the same.
 pub(super) struct Switch {
     pub option: &'static str,
     method: &'static str,
@@ -55,6 +55,11 @@ const FATAL_TRAPS: Switch = Switch {
     option: "--visible-after-trap nothing",
     method: "visible_after_trap(Memory::Nothing)",
     apply: |setup| setup.settings.visible_after_trap = "nothing".parse().ok(),
+};
+const NO_POLLS: Switch = Switch {
+    option: "memory_is_never_polled = true",
+    method: "facts(facts.memory_is_never_polled())",
+    apply: |setup| setup.facts.push(Addition::Preset(Facts::memory_is_never_polled)),
 };
 
 pub(super) enum Change {
@@ -114,6 +119,7 @@ impl Trials {
             (matches!(settings.level, Some(Level::Fast)), Change::Option(FULL_LEVEL)),
             (!settings.inline && callees().any(|it| own.contains(it)), Change::Option(INLINING)),
             (!proposed.is_empty(), Change::Borrowing(proposed)),
+            (is_met(Obstacle::Poll), Change::Option(NO_POLLS)),
             (is_met(Obstacle::MayTrap), Change::Option(FATAL_TRAPS)),
             (callees().any(|it| trials.imports.contains_key(it)), Change::QuietImports),
             (is_met(Obstacle::MayAlias), Change::DistinctParams),

@@ -1,10 +1,11 @@
 //! A `[functions.NAME]` table.
 
-use super::values::{MemorySpec, Slot};
-use anyhow::{Result, bail, ensure};
+use super::values::{Entity, MemorySpec};
+use anyhow::{Result, anyhow, bail, ensure};
 use clif_memopt::facts::{Access, Extent, FunctionFacts, Inline, Role};
+use cranelift_codegen::ir::{Block, SigRef, StackSlot};
 use serde::Deserialize;
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -20,7 +21,27 @@ pub(crate) struct FunctionSpec {
     inline: Option<InlineSpec>,
     cold: bool,
     optimize: Option<bool>,
-    volatile_slots: Vec<Slot>,
+    volatile_slots: Vec<Entity<StackSlot>>,
+    clones: Option<ValueSpec>,
+    drops: Option<ValueSpec>,
+    calls: BTreeMap<Entity<SigRef>, FunctionSpec>,
+    slot_lives: Vec<LifeSpec>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ValueSpec {
+    kind: u32,
+    bytes: u32,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct LifeSpec {
+    slot: Entity<StackSlot>,
+    begins: Entity<Block>,
+    #[serde(default)]
+    ends: Vec<Entity<Block>>,
 }
 
 #[derive(Deserialize)]
@@ -73,6 +94,19 @@ impl FunctionSpec {
         facts.is_cold = self.cold;
         replace(&mut facts.optimize, self.optimize);
         facts.volatile_slots.extend(self.volatile_slots.iter().map(|slot| slot.0));
+        facts = match (self.clones, self.drops) {
+            (Some(_), Some(_)) => bail!("give `clones` or `drops`, not both"),
+            (Some(it), None) => facts.clones(it.kind, it.bytes),
+            (None, Some(it)) => facts.drops(it.kind, it.bytes),
+            (None, None) => facts,
+        };
+        for (Entity(signature), callee) in self.calls {
+            let callee = callee.build().map_err(|error| anyhow!("{signature}: {error}"))?;
+            facts = facts.call_site(signature, callee);
+        }
+        for LifeSpec { slot, begins, ends } in self.slot_lives {
+            facts = facts.slot_life(slot.0, begins.0, Vec::from_iter(ends.iter().map(|it| it.0)));
+        }
 
         let mut seen = HashSet::new();
         self.params.into_iter().try_fold(facts, |facts, param| {

@@ -1,6 +1,6 @@
 use super::*;
 use clif_memopt::facts::{Access, Extent, Inline, Memory, Role};
-use cranelift_codegen::ir::{StackSlot, UserExternalName};
+use cranelift_codegen::ir::{Block, SigRef, StackSlot, UserExternalName};
 
 fn read(text: &str) -> Result<Facts> {
     add_file(Facts::default(), &Source::new("f.toml".into(), text.into()))
@@ -90,6 +90,22 @@ fn every_key_reaches_the_library() {
 }
 
 #[test]
+fn facts_about_a_body_reach_the_library() {
+    let text = r#"
+        [functions.f]
+        slot_lives = [{ slot = "ss1", begins = "block2", ends = ["block3"] }]
+        calls.sig4.clones = { kind = 1, bytes = 24 }
+        calls.sig5.drops = { kind = 1, bytes = 24 }
+    "#;
+    let (own, block, signature) = (FunctionFacts::default, Block::from_u32, SigRef::from_u32);
+    let expected = own()
+        .slot_life(StackSlot::from_u32(1), block(2), [block(3)])
+        .call_site(signature(4), own().clones(1, 24))
+        .call_site(signature(5), own().drops(1, 24));
+    assert_eq!(read(text).unwrap(), Facts::default().function("f", expected));
+}
+
+#[test]
 fn absent_keys_assume_the_worst() {
     let expected = Facts::default().function("f", FunctionFacts::default());
     assert_eq!(read("[functions.f]").unwrap(), expected);
@@ -103,6 +119,7 @@ fn mistakes_are_named_with_their_line() {
         ("role = \"new\"", "f.toml:2: unknown variant `new`"),
         ("role = \"free\"\npure = true", "f.toml:1: `f`: give `role` or `pure`"),
         ("volatile_slots = [\"v0\"]", "f.toml:2: expected a slot"),
+        ("calls.fn0 = {}", "f.toml:2: expected a signature such as `sig0`"),
         ("params = [{ index = 0, size = 4 }]", "f.toml:2: unknown field `size`"),
         ("params = [{ index = 0, bytes = 4 }]", "need `borrow`"),
         ("params = [{ index = 0, borrow = \"initialize\" }]", "needs `bytes`"),

@@ -3,7 +3,7 @@
 use anyhow::{Context, Error, Result, ensure};
 use clif_memopt::Symbol;
 use clif_memopt::facts::Memory;
-use cranelift_codegen::ir::{StackSlot, UserExternalName};
+use cranelift_codegen::ir::{Block, SigRef, StackSlot, UserExternalName};
 use serde::Deserialize;
 use std::str::FromStr;
 
@@ -35,17 +35,40 @@ impl TryFrom<String> for Name {
     }
 }
 
-/// `ss0`.
-#[derive(Deserialize)]
-#[serde(try_from = "String")]
-pub(super) struct Slot(pub StackSlot);
+/// `ss0`, `sig1` or `block2`.
+#[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+#[serde(try_from = "String", bound = "T: Numbered")]
+pub(super) struct Entity<T>(pub T);
 
-impl TryFrom<String> for Slot {
+pub(super) trait Numbered: Sized {
+    const PREFIX: &str;
+    const NOUN: &str;
+    const WITH_NUMBER: fn(u32) -> Option<Self>;
+}
+
+macro_rules! numbered {
+    ($($entity:ident $prefix:literal $noun:literal,)*) => {
+        $(impl Numbered for $entity {
+            const PREFIX: &str = $prefix;
+            const NOUN: &str = $noun;
+            const WITH_NUMBER: fn(u32) -> Option<Self> = Self::with_number;
+        })*
+    };
+}
+
+numbered! {
+    StackSlot "ss" "slot",
+    SigRef "sig" "signature",
+    Block "block" "block",
+}
+
+impl<T: Numbered> TryFrom<String> for Entity<T> {
     type Error = Error;
 
     fn try_from(text: String) -> Result<Self> {
-        let number = text.strip_prefix("ss").and_then(|digits| digits.parse().ok());
-        number.and_then(StackSlot::with_number).map(Self).context("expected a slot such as `ss0`")
+        let number = text.strip_prefix(T::PREFIX).and_then(|digits| digits.parse().ok());
+        let entity = number.and_then(T::WITH_NUMBER).map(Self);
+        entity.with_context(|| format!("expected a {} such as `{}0`", T::NOUN, T::PREFIX))
     }
 }
 

@@ -6,7 +6,7 @@ use clif_memopt::{
     Config, Definition, Emit, Facts, Level, Optimizer, OptimizingModule, ReadableWriter,
 };
 use cranelift_codegen::Context;
-use cranelift_codegen::ir::{Function, UserExternalName, types};
+use cranelift_codegen::ir::{Block, Function, SigRef, StackSlot, UserExternalName, types};
 use cranelift_codegen::isa::{self, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_module::{DataDescription, FuncId, Linkage, Module, default_libcall_names};
@@ -164,7 +164,10 @@ fn an_optimizer_replays_to_the_same_text() {
         .borrows(0, Access::ReadWrite, Extent::Param(1))
         .no_alias(0)
         .writable(0, 8)
-        .inline(Inline::Never);
+        .inline(Inline::Never)
+        .call_site(SigRef::from_u32(1), FunctionFacts::default().clones(1, 8))
+        .call_site(SigRef::from_u32(2), FunctionFacts::default().drops(1, 8))
+        .slot_life(StackSlot::from_u32(0), Block::from_u32(1), [Block::from_u32(2)]);
     let facts = Facts::default()
         .function("named", reads_argument())
         .function("unused", everything)

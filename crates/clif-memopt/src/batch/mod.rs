@@ -168,7 +168,7 @@ impl Optimizer {
             false => Reach::of(batch, &names, |_| true),
         };
         let schedule = match learns {
-            true => schedule::schedule(batch, &names, &reach.is_reached),
+            true => schedule::schedule(batch, &names, &reach.is_reached, &self.program),
             false => vec![(0, false); batch.len()],
         };
         let program = &mut self.program;

@@ -2,7 +2,10 @@
 
 use super::Definition;
 use super::index::Index;
+use crate::facts::SymbolRef;
 use crate::model::call::symbol_of;
+use crate::model::data::data_at;
+use crate::model::program::Program;
 use alloc::vec;
 use alloc::vec::Vec;
 
@@ -14,11 +17,16 @@ pub(super) fn schedule(
     batch: &[Definition],
     names: &Index,
     is_reached: &[bool],
+    program: &Program,
 ) -> Vec<(u32, bool)> {
     let callees = |index: usize| {
         let func = &*batch[index].func;
-        let named =
-            func.dfg.ext_funcs.values().filter_map(|it| names.only(symbol_of(func, &it.name)?));
+        let imports = func.dfg.ext_funcs.values().filter_map(|it| symbol_of(func, &it.name));
+        // A call through a constant table may become direct.
+        let tables =
+            func.global_values.keys().filter_map(|it| program.data.get(&data_at(func, it)?.0));
+        let entries = tables.flat_map(|it| it.functions().map(SymbolRef::User));
+        let named = imports.chain(entries).filter_map(|it| names.only(it));
         named.filter(|&it| batch[it].is_final && is_reached[it])
     };
     let mut schedule = vec![(0, false); batch.len()];

@@ -3,7 +3,7 @@
 //! The patterns name every field, so that a new one cannot be left out of the dump.
 
 use super::toml::{Table, hex, list, string};
-use crate::facts::{Extent, FunctionFacts, Memory, ParamFacts, RefCounting};
+use crate::facts::{Extent, FunctionFacts, Memory, Ownership, ParamFacts, RefCounting, SlotLife};
 use crate::{Config, Facts, Pass, Symbol};
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
@@ -116,12 +116,27 @@ pub(super) fn function(facts: &FunctionFacts) -> Table {
         is_cold,
         optimize,
         volatile_slots,
+        ownership,
+        calls,
+        slot_lives,
         // An embedder cannot set these.
         from_preset: _,
         is_memcmp: _,
         assumed_alignment: _,
     } = facts;
-    Table::new()
+    let table = match *ownership {
+        Some(Ownership::Clones { kind, bytes }) => Table::new().with("clones", value(kind, bytes)),
+        Some(Ownership::Drops { kind, bytes }) => Table::new().with("drops", value(kind, bytes)),
+        None => Table::new(),
+    };
+    let table = calls
+        .iter()
+        .fold(table, |table, (name, it)| table.with(&format!("calls.{name}"), function(it)));
+    table
+        .with_some(
+            "slot_lives",
+            (!slot_lives.is_empty()).then(|| list(slot_lives.iter().map(life))),
+        )
         .with_some("role", role.map(|it| string(&variant(it))))
         .with("reads", memory(reads))
         .with("writes", memory(writes))
@@ -133,6 +148,17 @@ pub(super) fn function(facts: &FunctionFacts) -> Table {
         .with_some("cold", is_cold.then_some(true))
         .with("optimize", optimize)
         .with("volatile_slots", list(volatile_slots.iter().map(|it| string(&it.to_string()))))
+}
+
+fn value(kind: u32, bytes: u32) -> Table {
+    Table::new().with("kind", kind).with("bytes", bytes)
+}
+
+fn life(SlotLife { slot, begins, ends }: &SlotLife) -> Table {
+    Table::new()
+        .with("slot", string(&slot.to_string()))
+        .with("begins", string(&begins.to_string()))
+        .with("ends", list(ends.iter().map(|it| string(&it.to_string()))))
 }
 
 fn param(index: usize, facts: &ParamFacts) -> Table {

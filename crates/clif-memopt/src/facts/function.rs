@@ -2,7 +2,7 @@
 
 use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
-use cranelift_codegen::ir::StackSlot;
+use cranelift_codegen::ir::{Block, SigRef, StackSlot};
 
 /// A part of memory.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -107,6 +107,35 @@ pub enum Inline {
     Always,
 }
 
+/// What a helper does with values that own something, as strings and counted pointers do.
+///
+/// `kind` is your number for the type, and `bytes` the size of a value. You promise that a value
+/// can be moved by copying its bytes, that it owns nothing in a stack slot, and that code which only
+/// reads cannot tell a clone from its original. A clone and a drop of either may then become a
+/// copy. The helper returns nothing, and may have further parameters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "both variants have the two fields that are described above")]
+pub enum Ownership {
+    /// `clone(to, from)` makes a second value at `to`, which does not overlap `from`.
+    Clones { kind: u32, bytes: u32 },
+    /// `drop(cell)` ends the value at `cell`, whose bytes are then arbitrary.
+    Drops { kind: u32, bytes: u32 },
+}
+
+/// One life of a stack slot. Once a slot has any, nothing may access it outside them, and each
+/// starts with arbitrary contents.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SlotLife {
+    /// The slot.
+    pub slot: StackSlot,
+    /// The life begins each time that this block is entered.
+    pub begins: Block,
+    /// It ends when one of these is entered, or the function is left.
+    pub ends: Vec<Block>,
+}
+
 /// Facts about one function. The default assumes the worst.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -135,6 +164,12 @@ pub struct FunctionFacts {
     pub optimize: bool,
     /// Slots of its body whose accesses must all stay as they are.
     pub volatile_slots: Vec<StackSlot>,
+    /// What it does with values that own something.
+    pub ownership: Option<Ownership>,
+    /// Facts about the callees of its body's calls, by the calls' signatures.
+    pub calls: BTreeMap<SigRef, FunctionFacts>,
+    /// The lives of its body's slots.
+    pub slot_lives: Vec<SlotLife>,
     /// A preset cannot know that the program means the same function, so it yields to a
     /// definition or a signature that says otherwise.
     pub(crate) from_preset: bool,
@@ -158,6 +193,9 @@ impl Default for FunctionFacts {
             is_cold: false,
             optimize: true,
             volatile_slots: Vec::new(),
+            ownership: None,
+            calls: BTreeMap::new(),
+            slot_lives: Vec::new(),
             from_preset: false,
             is_memcmp: false,
             assumed_alignment: 0,
@@ -261,6 +299,44 @@ impl FunctionFacts {
     #[must_use]
     pub fn cold(self) -> Self {
         Self { is_cold: true, ..self }
+    }
+
+    /// Says that it [clones](Ownership::Clones) a value, and so borrows its first two parameters.
+    #[must_use]
+    pub fn clones(self, kind: u32, bytes: u32) -> Self {
+        Self { ownership: Some(Ownership::Clones { kind, bytes }), ..self }
+            .borrows(0, Access::Initialize, Extent::Bytes(bytes))
+            .borrows(1, Access::Read, Extent::Bytes(bytes))
+    }
+
+    /// Says that it [drops](Ownership::Drops) a value, and so borrows its first parameter.
+    #[must_use]
+    pub fn drops(self, kind: u32, bytes: u32) -> Self {
+        Self { ownership: Some(Ownership::Drops { kind, bytes }), ..self }.borrows(
+            0,
+            Access::ReadWrite,
+            Extent::Bytes(bytes),
+        )
+    }
+
+    /// Describes the callee of each call in its body that has this signature, direct or not, in
+    /// place of any other description. Import a signature of its own for a call that differs.
+    #[must_use]
+    pub fn call_site(mut self, signature: SigRef, callee: Self) -> Self {
+        self.calls.insert(signature, callee);
+        self
+    }
+
+    /// Gives one of its slots a [life](SlotLife).
+    #[must_use]
+    pub fn slot_life(
+        mut self,
+        slot: StackSlot,
+        begins: Block,
+        ends: impl Into<Vec<Block>>,
+    ) -> Self {
+        self.slot_lives.push(SlotLife { slot, begins, ends: ends.into() });
+        self
     }
 
     /// Leaves its body exactly as it is.

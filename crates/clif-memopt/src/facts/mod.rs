@@ -15,7 +15,9 @@ mod function;
 mod presets;
 mod symbol;
 
-pub use function::{Access, Borrow, Extent, FunctionFacts, Inline, Memory, ParamFacts, Role};
+pub use function::{
+    Access, Borrow, Extent, FunctionFacts, Inline, Memory, Ownership, ParamFacts, Role, SlotLife,
+};
 pub use symbol::Symbol;
 pub(crate) use symbol::SymbolRef;
 

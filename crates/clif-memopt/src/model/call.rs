@@ -6,7 +6,7 @@ use cranelift_codegen::ir::instructions::CallInfo;
 use cranelift_codegen::ir::types::{I8, I16};
 use cranelift_codegen::ir::{
     AbiParam, ArgumentExtension, DataFlowGraph, ExceptionTableItem, ExternalName, FuncRef,
-    Function, Inst, Signature, Value,
+    Function, Inst, SigRef, Signature, Value,
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -20,6 +20,7 @@ pub(crate) struct Call<'f> {
     pub(crate) target: CallTarget,
     pub(crate) args: &'f [Value],
     pub(crate) signature: &'f Signature,
+    pub(crate) sig_ref: SigRef,
 }
 
 impl<'f> Call<'f> {
@@ -35,7 +36,7 @@ impl<'f> Call<'f> {
                     (CallTarget::Indirect(dfg.inst_args(inst)[0]), args, signature)
                 }
             };
-        Some(Self { target, args, signature: &dfg.signatures[signature] })
+        Some(Self { target, args, signature: &dfg.signatures[signature], sig_ref: signature })
     }
 
     /// The function that it surely reaches.

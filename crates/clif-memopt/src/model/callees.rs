@@ -4,11 +4,14 @@ use super::call::{Call, CallTarget, symbol_of};
 use super::constant::definition;
 use super::fit::{check_fit, misfit};
 use super::program::{Body, Program};
+use crate::Map;
 use crate::facts::{Facts, FunctionFacts, Role, Symbol, SymbolRef};
 use alloc::string::String;
 use alloc::vec::Vec;
+use core::ops::Range;
 use cranelift_codegen::ir::{
-    ExternalName, FuncRef, Function, GlobalValueData, InstructionData, LibCall, Signature, Value,
+    ExternalName, FuncRef, Function, GlobalValueData, InstructionData, LibCall, SigRef, Signature,
+    Value,
 };
 
 /// The functions that are known without facts, in the order of [`Program::libcalls`].
@@ -39,6 +42,8 @@ pub(crate) struct Callees<'a> {
     pub(crate) facts: &'a Facts,
     pub(crate) program: &'a Program,
     direct: Vec<Callee<'a>>,
+    /// The facts about single calls, by their signatures.
+    sites: Map<SigRef, &'a FunctionFacts>,
     /// Whether any of them returns twice.
     pub(crate) returns_twice: bool,
     /// Why the first fact that does not fit its callee's signature is wrong.
@@ -48,7 +53,14 @@ pub(crate) struct Callees<'a> {
 impl<'a> Callees<'a> {
     pub(crate) fn new(facts: &'a Facts, program: &'a Program, func: &Function) -> Self {
         let direct = Vec::with_capacity(func.dfg.ext_funcs.len());
-        let mut callees = Self { facts, program, direct, returns_twice: false, misfit: None };
+        let mut callees = Self {
+            facts,
+            program,
+            direct,
+            sites: Map::default(),
+            returns_twice: false,
+            misfit: None,
+        };
         callees.update(func);
         // A function may also be called through the address that `symbol_value` gives.
         callees.returns_twice |= func.global_values.values().any(|it| match it {
@@ -90,6 +102,24 @@ impl<'a> Callees<'a> {
         self.direct.get(callee.as_u32() as usize).copied().unwrap_or_default()
     }
 
+    pub(crate) fn describe_site(&mut self, signature: SigRef, callee: &'a FunctionFacts) {
+        self.returns_twice |= callee.role == Some(Role::ReturnsTwice);
+        self.sites.insert(signature, callee);
+    }
+
+    /// The facts about the calls that have this signature.
+    #[inline]
+    pub(crate) fn site(&self, signature: SigRef) -> Option<&'a FunctionFacts> {
+        if self.sites.is_empty() { None } else { self.sites.get(&signature).copied() }
+    }
+
+    /// Whether the embedder has described any function.
+    pub(crate) fn has_descriptions(&self) -> bool {
+        !(self.facts.functions.is_empty()
+            && self.program.handed_facts.is_empty()
+            && self.sites.is_empty())
+    }
+
     pub(crate) fn has_bodies(&self) -> bool {
         self.direct.iter().any(|it| it.body.is_some())
     }
@@ -97,7 +127,7 @@ impl<'a> Callees<'a> {
     /// Whether any call might be known to return one of its arguments.
     pub(crate) fn may_return_argument(&self, func: &Function) -> bool {
         let mut imports = self.direct.iter().zip(func.dfg.ext_funcs.values());
-        !self.facts.functions.is_empty()
+        self.has_descriptions()
             || !self.facts.runtimes.is_empty()
             || imports.any(|(callee, import)| {
                 callee.facts.and_then(FunctionFacts::returned_param).is_some()
@@ -118,13 +148,19 @@ impl<'a> Callees<'a> {
 
     /// What is known about the target of a call instruction.
     pub(crate) fn of(&self, func: &Function, call: &Call) -> Callee<'a> {
-        match call.target {
+        let callee = match call.target {
             CallTarget::Direct(callee) => self.direct(callee),
             CallTarget::Indirect(_) if self.facts.functions.is_empty() => Callee::default(),
             CallTarget::Indirect(_) => call
                 .symbol(func)
                 .and_then(|symbol| self.look_up(symbol, call.signature).ok())
                 .unwrap_or_default(),
+        };
+        match self.site(call.sig_ref) {
+            Some(site) => {
+                Callee { facts: Some(site), is_cold: callee.is_cold || site.is_cold, ..callee }
+            }
+            None => callee,
         }
     }
 
@@ -134,8 +170,17 @@ impl<'a> Callees<'a> {
         call.symbol(func).is_some_and(|it| it == wanted || self.program.by_name(it) == wanted)
     }
 
-    /// The bytes of the constant data that a `symbol_value` points into.
-    pub(crate) fn constant_at(&self, func: &Function, address: Value) -> Option<&'a [u8]> {
+    pub(crate) fn has_constants(&self) -> bool {
+        !self.facts.constants.is_empty() || !self.program.data.is_empty()
+    }
+
+    /// Some bytes of the constant data that a `symbol_value` points into.
+    pub(crate) fn constant_at(
+        &self,
+        func: &Function,
+        address: Value,
+        range: Range<usize>,
+    ) -> Option<&'a [u8]> {
         let InstructionData::UnaryGlobalValue { global_value, .. } =
             *definition(&func.dfg, address)?
         else {
@@ -146,9 +191,12 @@ impl<'a> Callees<'a> {
             return None;
         };
         let (symbol, constants) = (symbol_of(func, name)?, &self.facts.constants);
-        let bytes =
-            constants.get(&symbol).or_else(|| constants.get(&self.program.by_name(symbol)))?;
-        Some(bytes)
+        let given = constants.get(&symbol).or_else(|| constants.get(&self.program.by_name(symbol)));
+        match (given, symbol) {
+            (Some(bytes), _) => bytes.get(range),
+            (None, SymbolRef::User(user)) => self.program.data.get(user)?.bytes_in(range),
+            (None, _) => None,
+        }
     }
 
     fn libcall(&self, libcall: LibCall, signature: &Signature) -> Callee<'a> {

@@ -6,6 +6,7 @@ pub(crate) mod bytes;
 pub(crate) mod call;
 pub(crate) mod callees;
 pub(crate) mod constant;
+pub(crate) mod data;
 pub(crate) mod effect;
 pub(crate) mod fit;
 pub(crate) mod program;

@@ -1,5 +1,6 @@
 //! What is known about the other functions of a module or batch.
 
+use super::data::ConstantData;
 use super::release::Overflow;
 use crate::facts::{Facts, FunctionFacts, Role, Symbol, SymbolRef};
 use crate::limits;
@@ -7,7 +8,7 @@ use crate::{Map, Obstacle};
 use alloc::boxed::Box;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
-use cranelift_codegen::ir::{Block, Function, Signature, StackSlot, UserExternalName};
+use cranelift_codegen::ir::{Block, Function, SigRef, Signature, StackSlot, UserExternalName};
 use cranelift_codegen::isa::CallConv;
 
 /// A function whose body we have optimized.
@@ -41,6 +42,8 @@ pub(crate) struct Body {
     pub(crate) needs_tail_convention: bool,
     /// The slots that may be there for a collector.
     pub(crate) roots: Vec<StackSlot>,
+    /// The facts about its calls, by their signatures.
+    pub(crate) call_sites: Vec<(SigRef, FunctionFacts)>,
     /// Whether it hands a narrow integer to a callee without extending it.
     pub(crate) passes_narrow: bool,
     /// Whether it returns a narrow integer whose upper bits its caller may count on.
@@ -74,6 +77,10 @@ pub(crate) struct Program {
     pub(crate) is_module: bool,
     /// The facts that came with single functions. They win over those of the configuration.
     pub(crate) handed_facts: Map<Symbol, FunctionFacts>,
+    /// Whether functions may come a second time, with other blocks than their facts describe.
+    pub(crate) may_repeat: bool,
+    /// The read-only data that the module has defined.
+    pub(crate) data: Map<UserExternalName, ConstantData>,
     /// Why functions that are defined here cannot be inlined. Only remarks need this.
     pub(crate) refusals: Map<Symbol, Obstacle>,
     /// See [`Self::call_sites`].
@@ -98,6 +105,8 @@ impl Default for Program {
             kept_cost: 0,
             is_module: false,
             handed_facts: Map::default(),
+            may_repeat: false,
+            data: Map::default(),
             refusals: Map::default(),
             call_sites: Map::default(),
             helper_signatures: Map::default(),

@@ -1,5 +1,6 @@
 //! Takes definitions through the optimizer and into the inner module.
 
+use super::constants::constant_data;
 use super::names::{self, Names};
 use crate::batch::reach::references;
 use crate::dump::{Dump, Run};
@@ -10,7 +11,9 @@ use alloc::format;
 use alloc::vec::Vec;
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
-use cranelift_codegen::ir::{Function, InstBuilder, LibCall, Signature, TrapCode};
+use cranelift_codegen::ir::{
+    Function, InstBuilder, LibCall, Signature, TrapCode, UserExternalName,
+};
 use cranelift_codegen::{CodegenError, CompiledCode, Context};
 use cranelift_entity::EntitySet;
 use cranelift_module::{
@@ -109,6 +112,14 @@ impl Definer {
         Ok(id)
     }
 
+    /// Stops relying on the contents of data that may now be replaced.
+    pub(super) fn distrust_data(&mut self, inner: &dyn Module, id: DataId) {
+        if self.optimizer.program.data.remove(&UserExternalName::new(1, id.as_u32())).is_some() {
+            self.optimizer.program.distrust_definitions();
+            self.learn(inner, FuncOrDataId::Data(id));
+        }
+    }
+
     pub(super) fn define_data(
         &mut self,
         inner: &mut dyn Module,
@@ -119,6 +130,11 @@ impl Definer {
         let others = data.data_relocs.iter().map(|it| &data.data_decls[it.1]);
         self.keep_targets(inner, functions.chain(others))?;
         inner.define_data(id, data)?;
+        if let Some(constant) = constant_data(inner.declarations(), id, data) {
+            let callees = constant.functions().map(|it| FuncId::from_u32(it.index));
+            callees.for_each(|it| self.learn(inner, FuncOrDataId::Func(it)));
+            self.optimizer.program.data.insert(UserExternalName::new(1, id.as_u32()), constant);
+        }
         match self.dump() {
             Some(dump) => Ok(dump.contents(inner.declarations(), id, data)?),
             None => Ok(()),
@@ -216,8 +232,7 @@ impl Definer {
         let mut batch: Vec<_> = own.chain(imports.iter_mut().map(imported)).collect();
         let mut stats =
             self.optimizer.define_batch(&mut batch, inner.isa(), true).map_err(|it| {
-                // Other bodies may yet be defined in their place.
-                self.optimizer.program.distrust_definitions();
+                self.note_failure();
                 Refusal { id: Some(ids[it.index]), error: it.error.into() }
             })?;
         stats.iter().for_each(|it| self.stats += it);
@@ -243,7 +258,13 @@ impl Definer {
         } else {
             self.hand_over(inner, id, ctx, &mut ControlPlane::default())
         };
-        defined.inspect_err(|_| self.optimizer.program.distrust_definitions())
+        defined.inspect_err(|_| self.note_failure())
+    }
+
+    /// Other bodies may yet take the place of a failed batch's, or the optimized ones come again.
+    fn note_failure(&mut self) {
+        self.optimizer.program.distrust_definitions();
+        self.optimizer.program.may_repeat = true;
     }
 
     /// Checks and records a function that is about to be optimized.

@@ -2,6 +2,7 @@
 
 #![expect(clippy::result_large_err, reason = "`ModuleError` is the trait's own error")]
 
+mod constants;
 mod deferred;
 mod definer;
 mod names;
@@ -192,6 +193,20 @@ impl<M: Module, const DEFERRED: bool> Module for OptimizingModule<M, DEFERRED> {
         self.definer.declare_function(&mut self.inner, name, linkage, signature)
     }
 
+    fn declare_data(
+        &mut self,
+        name: &str,
+        linkage: Linkage,
+        writable: bool,
+        tls: bool,
+    ) -> ModuleResult<DataId> {
+        let id = self.inner.declare_data(name, linkage, writable, tls)?;
+        if linkage == Linkage::Preemptible {
+            self.definer.distrust_data(&self.inner, id);
+        }
+        Ok(id)
+    }
+
     fn define_function_with_control_plane(
         &mut self,
         id: FuncId,
@@ -236,7 +251,6 @@ impl<M: Module, const DEFERRED: bool> Module for OptimizingModule<M, DEFERRED> {
 
     forward! {
         fn declare_anonymous_function(&mut self, signature: &Signature) -> ModuleResult<FuncId>;
-        fn declare_data(&mut self, name: &str, linkage: Linkage, writable: bool, tls: bool) -> ModuleResult<DataId>;
         fn declare_anonymous_data(&mut self, writable: bool, tls: bool) -> ModuleResult<DataId>;
         fn declare_func_in_func(&mut self, id: FuncId, func: &mut Function) -> ir::FuncRef;
     }

@@ -11,6 +11,7 @@ pub(crate) mod forward;
 pub(crate) mod frame;
 
 pub(crate) mod inline;
+pub(crate) mod lives;
 pub(crate) mod merge;
 pub(crate) mod motion;
 pub(crate) mod sroa;

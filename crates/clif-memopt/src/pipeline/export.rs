@@ -1,6 +1,7 @@
 //! What later functions may know about one that has been optimized.
 
 use crate::analysis::counters::all_loops_end;
+use crate::analysis::scan::Kind;
 use crate::analysis::summary::summarize;
 use crate::facts::{FunctionFacts, Memory};
 use crate::model::program::Defined;
@@ -22,12 +23,15 @@ pub(super) fn export(unit: &mut Unit, inliner: &mut inline::Scratch) -> Defined 
     let mut summary = None;
     if unit.config.makes_summaries() && unit.around.own.is_none_or(says_nothing) {
         unit.need_scan();
-        if unit.cfg.has_cycles {
+        // After an unknown call, the summary assumes the worst of waiting and of ending anyway.
+        let has_loops =
+            unit.cfg.has_cycles && unit.scan.ops.iter().all(|op| op.kind != Kind::Opaque);
+        if has_loops {
             unit.need_places();
             unit.need_loops();
         }
-        let may_loop_forever = unit.cfg.has_cycles
-            && !all_loops_end(unit.func, (unit.cfg, unit.dominators, unit.loops));
+        let may_loop_forever =
+            has_loops && !all_loops_end(unit.func, (unit.cfg, unit.dominators, unit.loops));
         summary = summarize(unit.func, unit.cfg, unit.scan, unit.config.module_wide_regions);
         if let Some(summary) = &mut summary {
             summary.may_diverge |= may_loop_forever;

@@ -17,7 +17,8 @@ pub(super) enum Turn {
 #[rustfmt::skip]
 pub(super) const ORDER: &[Turn] = &[
     // What must be known of the input.
-    Due(Prepare), Due(NoteNarrow), Due(WithdrawMovable), Due(PinRoots), Due(NoteUnusedLoads),
+    Due(Prepare), Due(NoteNarrow), Due(WithdrawMovable), Due(PinRoots), Due(MarkLives),
+    Due(NoteUnusedLoads),
     // Inlining and promotion. Without either, the clean-up waits for `Forward`, which spares a scan.
     Due(Cold), Due(Inline), Due(Sroa), IfWoken(Fold), IfWoken(Dce), IfWoken(Thread),
     Due(Sroa), IfWoken(Fold), IfWoken(Dce), IfWoken(Thread),
@@ -48,6 +49,8 @@ mod tests {
     /// Every turn of the first steps comes before every turn of the second, and why.
     const RULES: &[(&[Step], &[Step], &str)] = &[
         (&[NoteNarrow, WithdrawMovable, PinRoots], REWRITING, "they go by what the frontend wrote"),
+        (&[PinRoots], &[MarkLives], "a root has no lives"),
+        (&[MarkLives], REWRITING, "the facts name the input's blocks"),
         (&[KeepAlignment], &[Copies, Frame], "it goes by the slots' own sizes and positions"),
         (&[ReleaseCopies], &[Copies], "promotion may split the long copies that `Copies` leaves"),
         (

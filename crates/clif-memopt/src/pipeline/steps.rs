@@ -6,8 +6,8 @@ use crate::model::program::Defined;
 use crate::pass::Pass;
 use crate::passes::stock::{movable_loads, narrow_values, slots};
 use crate::passes::{
-    branches, calls, copies, dce, dse, expand, explain, forward, frame, inline, merge, motion,
-    sroa, upstream,
+    branches, calls, copies, dce, dse, expand, explain, forward, frame, inline, lives, merge,
+    motion, sroa, upstream,
 };
 use crate::rewrite::edges::{remove_unreachable, unshare};
 use crate::unit::{Unit, Wakes};
@@ -42,6 +42,7 @@ pub(crate) enum Step {
     NoteNarrow,
     WithdrawMovable,
     PinRoots,
+    MarkLives,
     NoteUnusedLoads,
     KeepAlignment,
     ReleaseCopies,
@@ -160,6 +161,7 @@ impl Step {
                 &[], |unit, it| frame::run(unit, &mut it.frame)),
 
             Prepare => row(Always, always, &[], prepare),
+            MarkLives => row(Always, |it, _| it.slot_addresses > 0, &[], |unit, _| lives::mark(unit)),
             // An unused load would count as a reader until the end.
             NoteUnusedLoads => row(Always, |_, unit| unit.scan.has_unused_load(),
                 &[Dce], |unit, _| unit.wakes = Wakes::Anyway),

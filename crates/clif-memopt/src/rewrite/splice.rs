@@ -29,6 +29,8 @@ pub(crate) struct Counterparts {
     slots: Vec<u32>,
     imports: Vec<u32>,
     globals: Vec<u32>,
+    /// Each use of a signature gets a copy of its own.
+    pub(crate) signatures: Vec<(ir::SigRef, ir::SigRef)>,
     /// The new calls and returns, which an inliner has to connect.
     pub(crate) exits: Vec<Inst>,
     /// The block that stands for all those that were left out.
@@ -92,6 +94,7 @@ impl Splice<'_> {
         reset(&mut map.imports, from.dfg.ext_funcs.len(), UNMAPPED);
         reset(&mut map.globals, from.global_values.len(), UNMAPPED);
         map.exits.clear();
+        map.signatures.clear();
         map.left_out = None;
         if self.keeps_locations && !from.srclocs.is_empty() {
             // Locations are kept relative to the first, and only this one can express them all.
@@ -258,7 +261,9 @@ impl InstructionMapper for Splice<'_> {
     }
 
     fn map_sig_ref(&mut self, signature: ir::SigRef) -> ir::SigRef {
-        self.into.import_signature(self.from.dfg.signatures[signature].clone())
+        let copy = self.into.import_signature(self.from.dfg.signatures[signature].clone());
+        self.map.signatures.push((signature, copy));
+        copy
     }
 
     fn map_stack_slot(&mut self, slot: StackSlot) -> StackSlot {

@@ -65,6 +65,18 @@ pub(crate) struct Memory {
     pub(crate) flags: Flags,
 }
 
+/// Copies bytes between ranges that do not overlap and cannot fault, a word at a time.
+pub(crate) fn copy_inline(at: &mut FuncCursor, to: Value, from: Value, size: u32) {
+    let (source, target) = (Memory::of_transfer(from, size), Memory::of_transfer(to, size));
+    let mut offset = 0;
+    while offset < size {
+        let width = 1 << (size - offset).min(WIDEST / 2).ilog2();
+        let value = source.load(at, carrier(width), offset);
+        target.store(at, value, offset);
+        offset += width;
+    }
+}
+
 impl Memory {
     /// One end of a copy or fill.
     pub(crate) fn of_transfer(address: Value, size: u32) -> Self {

@@ -8,4 +8,5 @@ mod metadata;
 mod module;
 mod optimizer;
 mod reachability;
+mod runtime_facts;
 mod support;

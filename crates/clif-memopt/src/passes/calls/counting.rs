@@ -8,9 +8,11 @@
 //! autorelease, or the store and release that replace a cell's contents, the runtime has one
 //! helper that does the same. The fused call stands where the last one did, with its stack map.
 
+use super::paths::stops;
 use crate::analysis::address::Base;
 use crate::analysis::scan::Kind;
 use crate::facts::{RefCounting, Symbol};
+use crate::limits;
 use crate::model::access::{Access, Flags};
 use crate::model::call::Call;
 use crate::model::constant::constant;
@@ -21,9 +23,6 @@ use crate::unit::Unit;
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{Inst, Opcode, Signature, Value};
 use smallvec::SmallVec;
-
-/// How many ops a retain may be delayed past.
-const REACH: usize = 64;
 
 pub(super) fn run(unit: &mut Unit) {
     unit.need_places();
@@ -96,36 +95,15 @@ fn may_see_count(unit: &Unit, runtime: &RefCounting, at: usize) -> bool {
         && !is_retain(unit, runtime, at)
 }
 
-/// The first op that a retain cannot pass, if every path from it comes to the same one.
-fn next_stop(unit: &mut Unit, runtime: &RefCounting, retain: usize) -> Option<usize> {
-    let mut points =
-        SmallVec::<[(usize, usize); 8]>::from_slice(&[(unit.scan.ops[retain].node(), retain + 1)]);
-    let (mut stop, mut steps) = (None, 0);
-    while let Some((node, start)) = points.pop() {
-        let ops = start..unit.scan.ops_in(node).end;
-        let found = ops.clone().take(REACH).find(|&at| !can_pass(unit, runtime, at));
-        steps += 1 + found.unwrap_or(ops.end) - start;
-        let goes_on = unit.cfg.successors(node).min().is_some_and(|it| it > node);
-        match found {
-            _ if steps > REACH => return None,
-            Some(at) if *stop.get_or_insert(at) == at => {}
-            None if goes_on => {
-                points.extend(unit.cfg.successors(node).map(|it| (it, unit.scan.ops_in(it).start)));
-            }
-            _ => return None,
-        }
-    }
-    unit.gate.spend(steps).then_some(())?;
-    stop.filter(|&it| unit.scan.all_between(unit.cfg, retain, it, |at| at != it))
-}
-
 fn delay_retain(
     unit: &mut Unit,
     runtime: &RefCounting,
     retain: usize,
     object: Value,
 ) -> Option<()> {
-    let stop = next_stop(unit, runtime, retain)?;
+    let [stop] = stops(unit, retain, |unit, at| can_pass(unit, runtime, at))?[..] else {
+        return None;
+    };
     let mut sighted = SmallVec::<[usize; 4]>::new();
     unit.scan
         .all_between(unit.cfg, retain, stop, |at| {
@@ -181,7 +159,7 @@ fn store_strong(
 && sighted.iter().all(|&at| at == load || at == store)
         && is_retained(unit, first, new, op.value())
         && (block.start..store).contains(&load)
-        && store - load <= REACH
+        && store - load <= limits::CALL_DELAY_OPS
         && scan.places[load].is_same_range(&cell)
         && cell.guard == Base::ZERO
         && !scan.is_private(&cell)

@@ -6,9 +6,12 @@
 //! a `func_addr` is a call to that function. The other rules have their reasons in their files.
 
 mod allocation;
+mod clones;
 mod compare;
 mod counting;
+mod paths;
 mod results;
+mod tables;
 
 pub(crate) use results::reuse as reuse_results;
 
@@ -38,6 +41,9 @@ pub(crate) fn run(unit: &mut Unit) {
     if !unit.config.facts.runtimes.is_empty() {
         counting::run(unit);
     }
+    if unit.around.callees.has_descriptions() {
+        clones::run(unit);
+    }
     if unit.gate.rewrites != rewrites {
         unit.instructions_changed();
     }
@@ -55,7 +61,14 @@ fn remove_if_unused(unit: &mut Unit, at: usize) {
 }
 
 fn make_direct(unit: &mut Unit, at: usize) {
-    let (dfg, inst) = (&unit.func.dfg, unit.scan.ops[at].inst);
+    let inst = unit.scan.ops[at].inst;
+    if !unit.around.callees.program.data.is_empty()
+        && let Some(CallTarget::Indirect(address)) =
+            Call::decode(unit.func, inst).map(|it| it.target)
+    {
+        tables::fold_callee(unit, address);
+    }
+    let dfg = &unit.func.dfg;
     let Some(call @ Call { target: CallTarget::Indirect(address), .. }) =
         Call::decode(unit.func, inst)
     else {
@@ -64,9 +77,11 @@ fn make_direct(unit: &mut Unit, at: usize) {
     let Some(&InstructionData::FuncAddr { func_ref, .. }) = definition(dfg, address) else {
         return;
     };
-    let import = &dfg.ext_funcs[func_ref];
+    let (import, callees) = (&dfg.ext_funcs[func_ref], &unit.around.callees);
     if import.patchable
         || dfg.signatures[import.signature] != *call.signature
+        // The call would take the import's signature, and the facts that go with it.
+        || callees.site(import.signature).is_some_and(|it| Some(it) != callees.site(call.sig_ref))
         || !unit.allow(Rule::MakeCallDirect, inst)
     {
         return;

@@ -2,12 +2,11 @@
 
 use super::by_value_size;
 use crate::analysis::scan::Marker;
-use crate::model::bytes::{WIDEST, carrier};
 use crate::model::call::Call;
 use crate::model::program::Body;
 use crate::rewrite::edges::new_block;
 use crate::rewrite::splice::{Counterparts, Splice};
-use crate::rewrite::transfer::Memory;
+use crate::rewrite::transfer::copy_inline;
 use crate::rewrite::values::{alias, before, extend_operand, locate, remove};
 use crate::unit::Unit;
 use alloc::vec::Vec;
@@ -22,7 +21,7 @@ use smallvec::SmallVec;
 type Values = SmallVec<[Value; 8]>;
 type Args = SmallVec<[BlockArg; 8]>;
 
-pub(super) fn inline(unit: &mut Unit, map: &mut Counterparts, call: Inst, body: &Body) {
+pub(super) fn inline<'a>(unit: &mut Unit<'a>, map: &mut Counterparts, call: Inst, body: &'a Body) {
     if body.passes_narrow {
         let operands = &unit.extended_operands;
         let own = &operands[operands.partition_point(|it| it.0 < call)..];
@@ -51,6 +50,10 @@ pub(super) fn inline(unit: &mut Unit, map: &mut Counterparts, call: Inst, body: 
     .copy(blocks, block, &args);
     unit.around.roots.extend(body.roots.iter().filter_map(|&it| map.slot(it)));
     unit.around.roots.sort_unstable();
+    for (signature, facts) in &body.call_sites {
+        let copies = map.signatures.iter().filter(|it| it.0 == *signature);
+        copies.for_each(|it| unit.around.callees.describe_site(it.1, facts));
+    }
 
     let stack_map: Vec<_> = func.dfg.user_stack_map_entries(call).unwrap_or_default().to_vec();
     let handlers = func.dfg.insts[call].exception_table();
@@ -108,15 +111,7 @@ fn copy_by_value(
             func.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, size, 4));
         let at = &mut before(func, call);
         let address = at.ins().stack_addr(I64, slot, 0);
-        let (source, target) =
-            (Memory::of_transfer(*arg, size), Memory::of_transfer(address, size));
-        let mut offset = 0;
-        while offset < size {
-            let width = 1 << (size - offset).min(WIDEST / 2).ilog2();
-            let value = source.load(at, carrier(width), offset);
-            target.store(at, value, offset);
-            offset += width;
-        }
+        copy_inline(at, address, *arg, size);
         *arg = address;
         Some((slot, at.func.dfg.value_def(address).unwrap_inst()))
     });

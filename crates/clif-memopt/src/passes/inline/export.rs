@@ -4,7 +4,7 @@ use super::Scratch;
 use super::cost::of_instruction;
 use super::frameless;
 use crate::analysis::scan::{Kind, ObjectKind};
-use crate::facts::Inline;
+use crate::facts::{Inline, Memory};
 use crate::limits;
 use crate::model::call::is_unextended;
 use crate::model::call::{Call, CallTarget};
@@ -107,8 +107,15 @@ pub(crate) fn body(unit: &mut Unit, scratch: &mut Scratch) -> Option<Body> {
     let cost = cost + fallback.map_or(0, |_| of_instruction(Opcode::Call, params.len()));
     let is_return = |inst| func.dfg.insts[inst].opcode() == Opcode::Return;
     let mut callees = copy.dfg.signatures.values();
+    let call_sites = scratch.counterparts.signatures.iter().filter_map(|&(old, new)| {
+        let facts = unit.around.callees.site(old)?;
+        let names_regions =
+            [&facts.reads, &facts.writes].iter().any(|it| matches!(it, Memory::Regions(_)));
+        (keeps_regions || !names_regions).then(|| (new, facts.clone()))
+    });
     Some(Body {
         handler_convention: handler_convention(&copy),
+        call_sites: call_sites.collect(),
         roots: unit.around.roots.iter().filter_map(|&it| scratch.counterparts.slot(it)).collect(),
         passes_narrow: callees.any(|it| it.params.iter().any(is_unextended)),
         returns_extended: unit.extended_operands.iter().any(|it| is_return(it.0)),
