@@ -96,6 +96,10 @@ fn repeat_access(func: &mut Function, inst: Inst, _: &mut Dice) -> Option<()> {
     let end = func.layout.last_inst(func.layout.inst_block(inst)?)?;
     let copy = is_access(func, inst).then(|| func.dfg.clone_inst(inst))?;
     func.layout.insert_inst(copy, end);
+    let srcloc = func.srcloc(inst);
+    if !srcloc.is_default() {
+        func.set_srcloc(copy, srcloc);
+    }
     Some(())
 }
 
@@ -111,9 +115,11 @@ fn change_operand(func: &mut Function, inst: Inst, dice: &mut Dice) -> Option<()
 fn change_immediate(func: &mut Function, inst: Inst, dice: &mut Dice) -> Option<()> {
     let step = dice.pick(&[-8, -4, -1, 1, 4, 8]);
     match &mut func.dfg.insts[inst] {
-        InstructionData::Load { offset, .. }
-        | InstructionData::Store { offset, .. }
-        | InstructionData::StackAddr { offset, .. } => *offset = offset.try_add_i64(step)?,
+        InstructionData::Load { offset, .. } | InstructionData::Store { offset, .. } => {
+            *offset = offset.try_add_i64(step)?;
+        }
+        // Cranelift cannot lower an address below its slot.
+        InstructionData::StackAddr { offset, .. } => *offset = offset.try_add_i64(step.abs())?,
         InstructionData::UnaryImm { imm, .. } => {
             *imm = dice.pick(&[0, imm.bits().wrapping_add(step)]).into();
         }

@@ -98,7 +98,9 @@ impl Machine<'_> {
                 self.memory.objects[object].address_stored = true;
             }
         }
-        if self.memory.write(address, bytes, true) || self.memory.object_at(address).is_none() {
+        // In the output, slots that share their space may change on every round of a poll.
+        let is_progress = self.memory.write(address, bytes, true) && self.replay.is_none();
+        if is_progress || self.memory.object_at(address).is_none() {
             self.idle_load = None;
         }
         Ok(())
