@@ -1,5 +1,6 @@
 //! The library as an embedder uses it.
 
+mod backtraces;
 mod batch;
 mod counting;
 mod deferred;

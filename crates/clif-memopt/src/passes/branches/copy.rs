@@ -44,7 +44,10 @@ pub(super) struct Scratch {
     twins: Vec<Twin>,
     /// For each value, the index of its first twin.
     first_twin: Vec<u32>,
-    variables: Vec<Option<Variable>>,
+    /// For each first twin, the last node that uses its original, and the variable.
+    variables: Vec<(Node, Option<Variable>)>,
+    /// The instructions that use an original outside its block.
+    users: Vec<(Node, Inst)>,
     ssa: Ssa<Value, u32>,
 }
 
@@ -162,52 +165,59 @@ fn rename(func: &mut Function, inst: Inst, twins: &[Twin]) {
 /// Gives each use of a copied value, outside its own block, the definition that reaches it.
 fn repair(unit: &mut Unit, scratch: &mut Scratch) {
     unit.need_dominators();
-    let Scratch { twins, first_twin, variables, ssa, is_affected, .. } = scratch;
+    let Scratch { twins, first_twin, variables, users, ssa, is_affected, .. } = scratch;
     twins.sort_unstable_by_key(|it| (it.original, it.copy));
     reset(first_twin, unit.func.dfg.num_values(), NONE);
     for (index, twin) in twins.iter().enumerate().rev() {
         first_twin[twin.original.index()] = index as u32;
     }
-    reset(variables, twins.len(), None);
+    reset(variables, twins.len(), (0, None));
     ssa.reset(unit.cfg);
+    let twin_of = |dfg: &DataFlowGraph, value: Value, block: Block| {
+        let first = first_twin[resolve(dfg, value).index()];
+        twins.get(first as usize).filter(|it| it.home != block).map(|_| first)
+    };
 
+    let dfg = &unit.func.dfg;
+    for node in unit.cfg.nodes().filter(|&it| is_affected[unit.cfg.block(it).index()]) {
+        let block = unit.cfg.block(node);
+        for inst in unit.func.layout.block_insts(block) {
+            let mut uses_twin = false;
+            let mut note = |value| {
+                if let Some(first) = twin_of(dfg, value, block) {
+                    (variables[first as usize].0, uses_twin) = (node, true);
+                }
+            };
+            match inst == unit.cfg.terminator(node) {
+                true => dfg.inst_values(inst).for_each(note),
+                false => operands(dfg, inst).iter().for_each(|&it| note(it)),
+            }
+            users.extend(uses_twin.then_some((node, inst)));
+        }
+    }
     // New parameters get their arguments afterwards, so they are not seen here.
     let mut values = SmallVec::<[Value; 8]>::new();
-    for node in unit.cfg.nodes() {
-        let block = unit.cfg.block(node);
-        let mut next = unit.func.layout.first_inst(block).filter(|_| is_affected[block.index()]);
-        while let Some(inst) = next {
-            next = unit.func.layout.next_inst(inst);
-            let dfg = &unit.func.dfg;
-            let twin_of = |dfg: &DataFlowGraph, value: Value| {
-                let first = first_twin[resolve(dfg, value).index()];
-                twins.get(first as usize).filter(|it| it.home != block).map(|_| first)
-            };
-            let uses_twin = match next {
-                Some(_) => operands(dfg, inst).iter().any(|&it| twin_of(dfg, it).is_some()),
-                None => dfg.inst_values(inst).any(|it| twin_of(dfg, it).is_some()),
-            };
-            if !uses_twin {
+    for (node, inst) in users.drain(..) {
+        values.extend(unit.func.dfg.inst_values(inst));
+        for value in &mut values {
+            let Some(first) = twin_of(&unit.func.dfg, *value, unit.cfg.block(node)) else {
                 continue;
-            }
-            values.extend(dfg.inst_values(inst));
-            for value in &mut values {
-                let Some(first) = twin_of(&unit.func.dfg, *value) else { continue };
-                let variable = variables[first as usize]
-                    .get_or_insert_with(|| declare(unit, ssa, &twins[first as usize..]));
-                let ty = unit.func.dfg.value_type(*value);
-                *value = match ssa.reaching(unit.dominators, variable, node) {
-                    Reaching::Assigned(value) => value,
-                    Reaching::Joined(join) => ssa.param(unit.func, unit.cfg, join, ty, first),
-                    Reaching::Undefined => unreachable!("a definition dominated every use"),
-                };
-            }
-            unit.func.dfg.overwrite_inst_values(inst, values.drain(..));
+            };
+            let (last_use, variable) = &mut variables[first as usize];
+            let variable = variable
+                .get_or_insert_with(|| declare(unit, ssa, &twins[first as usize..], *last_use));
+            let ty = unit.func.dfg.value_type(*value);
+            *value = match ssa.reaching(unit.dominators, variable, node) {
+                Reaching::Assigned(value) => value,
+                Reaching::Joined(join) => ssa.param(unit.func, unit.cfg, join, ty, first),
+                Reaching::Undefined => unreachable!("a definition dominated every use"),
+            };
         }
+        unit.func.dfg.overwrite_inst_values(inst, values.drain(..));
     }
     let (cfg, dominators) = (&*unit.cfg, &*unit.dominators);
     ssa.fill(unit.func, cfg, |ssa, func, param, from, _| {
-        let variable = variables[param.tag as usize].as_ref().expect("declared at its first use");
+        let variable = variables[param.tag as usize].1.as_ref().expect("declared at its first use");
         match ssa.reaching(dominators, variable, from) {
             Reaching::Assigned(value) => value,
             Reaching::Joined(join) => ssa.param(func, cfg, join, param.ty, param.tag),
@@ -217,7 +227,7 @@ fn repair(unit: &mut Unit, scratch: &mut Scratch) {
 }
 
 /// Makes a variable of the first twin's original and all its copies.
-fn declare(unit: &mut Unit, ssa: &mut Ssa<Value, u32>, twins: &[Twin]) -> Variable {
+fn declare(unit: &mut Unit, ssa: &mut Ssa<Value, u32>, twins: &[Twin], last_use: Node) -> Variable {
     let Twin { original, home, .. } = twins[0];
     let copies =
         twins.iter().take_while(|it| it.original == original).map(|it| (it.block, it.copy));
@@ -231,7 +241,8 @@ fn declare(unit: &mut Unit, ssa: &mut Ssa<Value, u32>, twins: &[Twin]) -> Variab
         unit.need_all_frontiers();
     }
     let frontiers = (definitions.len() > 1).then_some(&*unit.frontiers);
-    let variable = ssa.declare(unit.dominators, frontiers, nodes, (scope, Node::MAX));
+    let end = unit.cfg.cycle_span(last_use).end.max(last_use + 1);
+    let variable = ssa.declare(unit.dominators, frontiers, nodes, (scope, end));
     for (node, value) in definitions {
         ssa.assign(unit.dominators, &variable, node, value);
     }

@@ -23,6 +23,8 @@ pub(super) struct Search {
     entered: Vec<Shares>,
     touched: Vec<Node>,
     paths: Vec<(Node, usize, Shares)>,
+    /// The present limit. It halves with each search that reaches it, and doubles with each other.
+    limit: u32,
 }
 
 /// The write under examination.
@@ -69,6 +71,7 @@ impl Write {
 impl Search {
     pub(super) fn reset(&mut self, cfg: &Cfg) {
         reset(&mut self.entered, cfg.len(), 0);
+        self.limit = limits::DEAD_STORE_STEPS;
     }
 
     /// The rule by which the write at `at` is dead, if it is. A copy or fill may be trimmed.
@@ -110,7 +113,7 @@ impl Search {
         let op = unit.scan.ops[write.at];
         let is_in_slot = unit.scan.is_in_slot(&write.place);
         let is_fixed_slot = is_in_slot && unit.scan.def_node(&write.place) == 0;
-        let limit = limits::DEAD_STORE_STEPS;
+        let limit = self.limit;
         let mut steps = 0;
         self.paths.clear();
         self.paths.push((op.node(), write.at + 1, write.all()));
@@ -151,6 +154,8 @@ impl Search {
                 }
             }
         }
+        let next = if steps > limit { limit / 2 } else { limit * 2 };
+        self.limit = next.clamp(limits::LEAST_DEAD_STORE_STEPS, limits::DEAD_STORE_STEPS);
         write.observed &= write.all();
         unit.gate.spend(steps as usize);
     }

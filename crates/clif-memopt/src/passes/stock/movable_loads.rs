@@ -5,7 +5,8 @@
 //! forwarding and inlining take that load or call away.
 //!
 //! So the passes see the flag only on a load whose address comes from parameters and symbols
-//! alone. The others get it back at the end, unless a loop computed or tested their address.
+//! alone. The others get it back at the end, unless they lie in a loop that computes or tests
+//! their address, or behind one of its branches.
 
 use crate::Set;
 use crate::analysis::scan::Kind;
@@ -67,6 +68,7 @@ pub(crate) fn withdraw(unit: &mut Unit) -> Withdrawn {
     let mut withdrawn = Vec::new();
 
     let (tested, mut has_changed) = (tested_in_cycles(unit), false);
+    let context = unit.func.special_param(ArgumentPurpose::VMContext);
     // Backwards, so that a load still sees the flags of those that give its address.
     for op in unit.scan.ops.iter().rev().filter(|op| op.is_reader()) {
         let (func, cfg) = (&*unit.func, &*unit.cfg);
@@ -84,7 +86,9 @@ pub(crate) fn withdraw(unit: &mut Unit) -> Withdrawn {
         let is_param = |value| {
             func.dfg.value_def(value).inst().is_none() && cfg.node_defining(func, value) == Some(0)
         };
-        let may_keep = cfg.cycle_span(op.node()).is_empty() || all(&is_outside);
+        // Cranelift lifts nothing that follows a loop's exit, but we may move that exit.
+        let is_unguarded = || cfg.is_header(op.node()) || all(&|it| Some(it) == context);
+        let may_keep = cfg.cycle_span(op.node()).is_empty() || (all(&is_outside) && is_unguarded());
         if !(may_keep && all(&is_param)) {
             let flags = load.flags.with_can_move(false);
             flags.set_on(&mut unit.func.dfg, op.inst);
