@@ -29,9 +29,11 @@ pub(crate) fn computes_on_rare_types(func: &Function) -> bool {
     func.dfg.values().any(|it| is_rare(func.dfg.value_type(it)))
         && instructions(func).any(|inst| {
             let opcode = func.dfg.insts[inst].opcode();
+            let mut values = operands(&func.dfg, inst).iter().chain(func.dfg.inst_results(inst));
             Effect::of(opcode) == Effect::Pure
                 && opcode != Opcode::Bitcast
-                && operands(&func.dfg, inst).iter().any(|&it| is_rare(func.dfg.value_type(it)))
+                && !operands(&func.dfg, inst).is_empty()
+                && values.any(|&it| is_rare(func.dfg.value_type(it)))
         })
 }
 
