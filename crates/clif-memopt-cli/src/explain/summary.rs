@@ -13,6 +13,7 @@ use std::hash::Hash;
 
 const MOST_CAUSES: usize = 8;
 const MOST_NAMES: usize = 3;
+const LONGEST_NAME: usize = 60;
 
 #[derive(Serialize)]
 pub(crate) struct Summary {
@@ -80,7 +81,7 @@ impl Summary {
                 || kept.iter().map(|it| it.1).filter(move |it| obstacle(it) == Some(cause));
             let names = |name: fn(&Remark) -> Option<&Symbol>| {
                 let weights = remarks().filter_map(|it| Some((name(it)?, weight(it.loop_depth))));
-                ranked(weights).into_iter().take(MOST_NAMES).map(|it| title(it.0)).collect()
+                ranked(weights).into_iter().take(MOST_NAMES).map(|it| short_name(it.0)).collect()
             };
             Cause {
                 name: cause.name(),
@@ -97,7 +98,7 @@ impl Summary {
             let (change, facts) = match &trial.change {
                 Change::Option(switch) => (format!("`{}`", switch.option), None),
                 Change::Borrowing(imports) => {
-                    let names: Vec<_> = imports.iter().map(|it| title(&it.0)).collect();
+                    let names: Vec<_> = imports.iter().map(|it| short_name(&it.0)).collect();
                     (format!("describing {}", names.join(", ")), Some(facts_file(imports)))
                 }
                 Change::QuietImports | Change::DistinctParams => return None,
@@ -118,6 +119,20 @@ impl Summary {
             remedies,
         }
     }
+}
+
+/// A name without its middle, if it is as long as a generic function's can be.
+fn short_name(symbol: &Symbol) -> String {
+    let name = title(symbol);
+    if name.len() <= LONGEST_NAME {
+        return name;
+    }
+    let (head, tail) = (LONGEST_NAME * 2 / 3, name.len() - LONGEST_NAME / 3);
+    format!(
+        "{}...{}",
+        &name[..name.floor_char_boundary(head)],
+        &name[name.ceil_char_boundary(tail)..]
+    )
 }
 
 /// Each key with the sum of its weights, heaviest first.
@@ -188,7 +203,7 @@ impl fmt::Display for Summary {
             if let Some(facts) = &it.facts {
                 writeln!(
                     f,
-                    "        # For `--facts`, only if they neither keep these pointers nor use the addresses:"
+                    "        # For `--facts`, only if they do not store, return or compare these pointers:"
                 )?;
                 facts.lines().try_for_each(|line| writeln!(f, "        {line}"))?;
             }

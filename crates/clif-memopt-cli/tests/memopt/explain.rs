@@ -121,3 +121,11 @@ fn a_large_file_gets_a_summary_and_filters_give_the_rest() {
     sandbox.memopt("opt in.clif --explain-function absent").exits(1).says("`absent`");
     sandbox.memopt("opt in.clif --explain-kind kpet").exits(2).says("kept-by-callee");
 }
+
+#[test]
+fn the_summary_shortens_names_but_the_facts_do_not() {
+    let name = format!("start{}end", "_".repeat(100));
+    let outcome = explain(&lender("f", &name, false), "").says(&format!("[functions.\"%{name}\"]"));
+    let line = outcome.stderr.lines().find(|it| it.contains("describing %start")).unwrap();
+    assert!(line.contains("_end would free 1 slot") && line.len() < 130, "{line}");
+}
