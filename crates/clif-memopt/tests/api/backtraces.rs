@@ -17,39 +17,34 @@ block0:
     return
 }";
 
-/// Panics if the index is out of bounds.
-const CHECKS: &str = "
-function %callee(i64) -> i64 {
-    fn0 = %runtime()
-block0(v0: i64):
-    v1 = iconst.i64 8
-    v2 = icmp ult v0, v1
-    brif v2, block1, block2
-block1:
-    return v0
-block2 cold:
-    call fn0()
-    return v1
-}";
+/// A callee that runs `slow_path` unless its argument is small.
+fn checking(slow_path: &str) -> String {
+    format!(
+        "function %callee(i64) -> i64 {{
+            ss0 = explicit_slot 8
+            fn0 = %runtime()
+        block0(v0: i64):
+            v1 = iconst.i64 8
+            v2 = icmp ult v0, v1
+            brif v2, block1, block2
+        block1:
+            return v0
+        block2 cold:
+            {slow_path}
+        }}"
+    )
+}
 
-/// Collects, with one root, if the request does not fit.
-const ALLOCATES: &str = "
-function %callee(i64) -> i64 {
-    ss0 = explicit_slot 8
-    fn0 = %runtime()
-block0(v0: i64):
-    v1 = iconst.i64 8
-    v2 = icmp ult v0, v1
-    brif v2, block1, block2
-block1:
-    return v0
-block2 cold:
+const PANIC: &str = "
+    call fn0()
+    return v1";
+
+const COLLECTION: &str = "
     v3 = stack_addr.i64 ss0
     store notrap v0, v3
     call fn0(), stack_map=[i64 @ ss0+0]
     v4 = load.i64 notrap v3
-    return v4
-}";
+    return v4";
 
 const TRAPS: &str = "
 function %callee(i64) -> i64 {
@@ -120,12 +115,18 @@ fn assert_same_as_stock(callee: &str, expected: Seen) {
 
 #[test]
 fn a_panic_shows_the_same_frames() {
-    assert_same_as_stock(CHECKS, Seen { frames: vec!["callee", "caller"], trapping: vec![] });
+    assert_same_as_stock(
+        &checking(PANIC),
+        Seen { frames: vec!["callee", "caller"], trapping: vec![] },
+    );
 }
 
 #[test]
 fn a_collection_shows_the_same_frames() {
-    assert_same_as_stock(ALLOCATES, Seen { frames: vec!["callee", "caller"], trapping: vec![] });
+    assert_same_as_stock(
+        &checking(COLLECTION),
+        Seen { frames: vec!["callee", "caller"], trapping: vec![] },
+    );
 }
 
 #[test]
