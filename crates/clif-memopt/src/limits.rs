@@ -159,6 +159,8 @@ pub(crate) const BODY_COST: u32 = 600;
 pub(crate) const FORCED_BODY_COST: u32 = 20_000;
 /// The largest that is kept for its one caller. It is optimized once more there.
 pub(crate) const ONE_CALLER_BODY_COST: u32 = 4_000;
+/// How much of such a body may itself have been inlined, or a chain would take quadratic time.
+pub(crate) const REINLINED_COST: u32 = 400;
 /// The largest that is kept when frames must stay, as they do by default.
 pub(crate) const FRAMELESS_BODY_COST: u32 = 150;
 

@@ -80,6 +80,8 @@ pub(crate) struct Unit<'a> {
     pub(crate) extended_operands: Vec<(Inst, usize, Extension)>,
     /// What the running step's changes mean for the steps that it can wake.
     pub(crate) wakes: Wakes,
+    /// The cost of the bodies that have been inlined.
+    pub(crate) inlined_cost: u32,
     /// While long copies are left whole for `copies` to remove, whether there has been one.
     pub(crate) deferred_copies: Option<bool>,
     /// Whether the function has been seen to call the libcall for a copy or a fill.
@@ -114,6 +116,7 @@ impl<'a> Unit<'a> {
             placeholders,
             extended_operands: Vec::new(),
             wakes: Wakes::IfRewritten,
+            inlined_cost: 0,
             deferred_copies: (config.runs(Pass::Copies) && config.level != Level::Fast)
                 .then_some(false),
             has_libcalls: false,

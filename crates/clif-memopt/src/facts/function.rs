@@ -132,7 +132,7 @@ pub struct SlotLife {
     pub slot: StackSlot,
     /// The life begins each time that this block is entered.
     pub begins: Block,
-    /// It ends when one of these is entered, or the function is left.
+    /// Entering one of these ends whichever of the slot's lives is going on. So does leaving the function.
     pub ends: Vec<Block>,
 }
 

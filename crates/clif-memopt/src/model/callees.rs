@@ -156,7 +156,12 @@ impl<'a> Callees<'a> {
                 .and_then(|symbol| self.look_up(symbol, call.signature).ok())
                 .unwrap_or_default(),
         };
-        match self.site(call.sig_ref) {
+        // A body may have been optimized on promises that the site's facts do not repeat.
+        let makes_no_demands = |own: &FunctionFacts| {
+            own.assumed_alignment <= 8
+                && own.params.values().all(|it| it.readable == 0 && it.writable == 0)
+        };
+        match self.site(call.sig_ref).filter(|_| callee.facts.is_none_or(makes_no_demands)) {
             Some(site) => {
                 Callee { facts: Some(site), is_cold: callee.is_cold || site.is_cold, ..callee }
             }

@@ -21,7 +21,13 @@ pub(super) fn export(unit: &mut Unit, inliner: &mut inline::Scratch) -> Defined 
             && it.params.values().all(|it| it.borrow.is_none())
     };
     let mut summary = None;
-    if unit.config.makes_summaries() && unit.around.own.is_none_or(says_nothing) {
+    if let Some(own) = unit.around.own.filter(|it| !says_nothing(it)) {
+        // No fact can say what alignment the body counts on.
+        unit.need_scan();
+        let widest = unit.scan.ops.iter().map(|op| op.alignment).max().filter(|&it| it > 8);
+        summary =
+            widest.map(|assumed_alignment| FunctionFacts { assumed_alignment, ..own.clone() });
+    } else if unit.config.makes_summaries() {
         unit.need_scan();
         // After an unknown call, the summary assumes the worst of waiting and of ending anyway.
         let has_loops =

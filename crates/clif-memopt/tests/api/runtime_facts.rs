@@ -5,7 +5,7 @@ use crate::support::{
     x64,
 };
 use clif_memopt::facts::{Access, Extent, FunctionFacts};
-use clif_memopt::{Config, Facts, Optimizer};
+use clif_memopt::{Config, Facts, Optimizer, Rule};
 use cranelift_codegen::ir::{Block, Function, Opcode, SigRef, StackSlot};
 use cranelift_module::{DataDescription, DataId, Linkage, Module};
 
@@ -202,4 +202,42 @@ fn the_bytes_under_a_relocation_are_not_constant() {
     let expected =
         unsafe { module.get_finalized_data(table).0.add(4).cast::<i64>().read_unaligned() };
     assert!(loaded == expected && loaded != 0);
+}
+
+/// How often `%f` passes the original in place of its copy, to a `%get` that loads with `flags`.
+fn originals_passed(flags: &str, facts: Facts) -> u32 {
+    let get = format!(
+        "function %get(i64) -> i32x4 {{
+        block0(v0: i64):
+            v1 = load.i32x4 {flags} v0
+            return v1
+        }}"
+    );
+    let f = "function %f(i64) -> i32x4 {
+            ss0 = explicit_slot 512
+            sig0 = (i64) -> i32x4
+            fn0 = %get sig0
+            fn1 = %Memcpy(i64, i64, i64) -> i64
+        block0(v0: i64):
+            v1 = stack_addr.i64 ss0
+            v2 = iconst.i64 256
+            v3 = call fn1(v1, v0, v2)
+            v4 = call fn0(v1)
+            return v4
+        }";
+    let config = Config::default().inlining(false).facts(facts);
+    optimize_batch(&mut [f, &get].map(parse), config)[0].count(Rule::PassOriginal)
+}
+
+#[test]
+fn facts_do_not_hide_what_a_body_counts_on() {
+    let reads = || FunctionFacts::pure().borrows(0, Access::Read, Extent::Bytes(16));
+    let site = FunctionFacts::default().call_site(SigRef::from_u32(0), reads());
+    let at_site = Facts::default().function("f", site);
+    for facts in [at_site.clone(), Facts::default().function("get", reads())] {
+        assert_eq!(originals_passed("notrap", facts.clone()), 1);
+        assert_eq!(originals_passed("notrap aligned", facts), 0);
+    }
+    let promised = at_site.function("get", FunctionFacts::default().readable(0, 512));
+    assert_eq!(originals_passed("notrap", promised), 0);
 }

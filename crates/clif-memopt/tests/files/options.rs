@@ -38,6 +38,7 @@ fn common_facts() -> Facts {
         .function("update", lends(pure(), Access::ReadWrite))
         .function("hash", pure())
         .function("clone", FunctionFacts::default().always_returns().clones(0, 16))
+        .function("trapping_clone", FunctionFacts::default().clones(0, 16))
         .function("drop", FunctionFacts::default().drops(0, 16))
         .function("drop_other_kind", FunctionFacts::default().drops(1, 16))
         .function("identity", FunctionFacts::default().returns_param(0))

@@ -64,7 +64,8 @@ fn cell(unit: &Unit, at: usize, argument: usize) -> Option<usize> {
 }
 
 fn cancel(unit: &mut Unit, clone: usize) -> Option<()> {
-    let (Ownership::Clones { kind, bytes }, _) = helper(unit, clone)? else { return None };
+    let (Ownership::Clones { kind, bytes }, facts) = helper(unit, clone)? else { return None };
+    (!facts.may_trap && !facts.may_diverge).then_some(())?;
     let (write, read) = (cell(unit, clone, 0)?, cell(unit, clone, 1)?);
     (bytes <= limits::CLONED_BYTES && unit.scan.can_load_untagged(&unit.scan.ops[read]))
         .then_some(())?;
@@ -114,8 +115,9 @@ fn can_pass(unit: &mut Unit, at: usize, dropped: &Place, cells: &[Place; 2]) -> 
         _ if op.is_volatile || unit.may_leave(at) => false,
         _ if op.is_writer() => {
             let place = &unit.scan.places[at];
-            let is_beside_cell = cells.iter().any(|it| it.distance_to(place).is_some());
-            (is_beside_cell || unit.scan.is_in_slot(place)) && !unit.scan.may_write(at, dropped)
+            // In an arena, what a value owns may lie right beside its cell.
+            let is_in_cell = cells.iter().any(|it| it.covers(place));
+            (is_in_cell || unit.scan.is_in_slot(place)) && !unit.scan.may_write(at, dropped)
         }
         _ => true,
     }

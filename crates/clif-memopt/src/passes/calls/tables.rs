@@ -45,7 +45,8 @@ fn loaded<'a>(unit: &Unit<'a>, value: Value, steps: u32) -> Option<(usize, &'a P
     let at = unit.scan.load_of(unit.func.dfg.resolve_aliases(value))?;
     let op = &unit.scan.ops[at];
     let access = Access::of(&unit.func.dfg, op.inst);
-    (op.kind == Kind::Load && op.size == 8 && access.ty == I64).then_some(())?;
+    (op.kind == Kind::Load && op.size == 8 && access.ty == I64 && access.flags.is_little())
+        .then_some(())?;
     let (data, offset) = pointer(unit, access.address, steps.checked_sub(1)?)?;
     let data = unit.around.callees.program.data.get(&data)?;
     Some((at, data.pointer_at(offset.checked_add(access.offset.into())?)?))

@@ -38,7 +38,9 @@ fn largest_body(unit: &Unit) -> u32 {
     match policy(unit) {
         Inline::Never => 0,
         Inline::Always => limits::FORCED_BODY_COST,
-        _ if has_one_caller(unit) => limits::ONE_CALLER_BODY_COST,
+        _ if has_one_caller(unit) && unit.inlined_cost <= limits::REINLINED_COST => {
+            limits::ONE_CALLER_BODY_COST
+        }
         _ if unit.config.keeps_frames() => limits::FRAMELESS_BODY_COST,
         _ => limits::BODY_COST,
     }

@@ -118,6 +118,7 @@ pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
         if site.body.touches_memory && core::mem::take(&mut must_strip) {
             strip_regions(unit);
         }
+        unit.inlined_cost += site.body.cost;
         unit.gate.grant(site.body.func.dfg.num_insts());
         connect::inline(unit, &mut scratch.counterparts, site.inst, site.body);
     }

@@ -87,7 +87,8 @@ pub(crate) fn withdraw(unit: &mut Unit) -> Withdrawn {
             func.dfg.value_def(value).inst().is_none() && cfg.node_defining(func, value) == Some(0)
         };
         // Cranelift lifts nothing that follows a loop's exit, but we may move that exit.
-        let is_unguarded = || cfg.is_header(op.node()) || all(&|it| Some(it) == context);
+        let is_unguarded =
+            || cfg.cycle_span(op.node()).start == op.node() || all(&|it| Some(it) == context);
         let may_keep = cfg.cycle_span(op.node()).is_empty() || (all(&is_outside) && is_unguarded());
         if !(may_keep && all(&is_param)) {
             let flags = load.flags.with_can_move(false);
