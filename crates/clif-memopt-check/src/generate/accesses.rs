@@ -116,6 +116,12 @@ pub(super) fn update(body: &mut Body) {
 pub(super) fn update_flags(body: &mut Body) {
     let (ty, count) = (body.dice.pick(&[I8, I8, I16, I32]), body.dice.pick(&[2, 2, 3, 4]));
     let area = body.span(ty.bytes() * count, false);
+    // Only in cold code are such updates merged without evidence about earlier stores.
+    let block = body.builder.current_block().expect("a block is being filled");
+    if body.builder.func.layout.entry_block().is_some_and(|it| it != block) && body.dice.percent(50)
+    {
+        body.builder.set_cold_block(block);
+    }
     let (usual, loads_first) = (body.dice.below(3), body.dice.percent(50));
     let mut pending = Vec::new();
     for index in body.dice.order(count) {
@@ -142,14 +148,19 @@ pub(super) fn constant_run(body: &mut Body) {
     let repeated = body.dice.pick(&[None, None, Some(0), Some(0), Some(0xabab_abab_abab_abab)]);
     let repeated = if size > 64 { repeated.or(Some(0)) } else { repeated };
     let fields = body.fields(area);
+    // A long run becomes a fill only if nothing in it is odd.
+    let is_plain = size > 64 && body.dice.percent(70);
+    let odd_flags = if is_plain { 0 } else { body.style.odd_flags };
     for index in body.dice.order(fields.len() as u32) {
         let (field, ty) = fields[index as usize];
         let value = match repeated {
             Some(bits) => body.constant_of(ty, bits),
             None => body.constant(ty),
         };
-        body.store(field, value);
-        body.rare_interruption();
+        body.with_odd_flags(odd_flags, |body| body.store(field, value));
+        if !is_plain {
+            body.rare_interruption();
+        }
     }
 }
 
