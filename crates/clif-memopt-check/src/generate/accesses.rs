@@ -144,12 +144,12 @@ pub(super) fn update_flags(body: &mut Body) {
 /// Writes constants to neighbouring fields.
 pub(super) fn constant_run(body: &mut Body) {
     let size = body.dice.pick(&[2, 3, 4, 7, 8, 12, 16, 24, 32, 64, 272, 288]);
-    let area = body.span(size, false);
+    // A long run becomes a fill only if nothing in it is odd, and something looks at it.
+    let is_plain = size > 64 && body.dice.percent(70);
+    let area = if is_plain { body.new_slot(size) } else { body.span(size, false) };
     let repeated = body.dice.pick(&[None, None, Some(0), Some(0), Some(0xabab_abab_abab_abab)]);
     let repeated = if size > 64 { repeated.or(Some(0)) } else { repeated };
     let fields = body.fields(area);
-    // A long run becomes a fill only if nothing in it is odd.
-    let is_plain = size > 64 && body.dice.percent(70);
     let odd_flags = if is_plain { 0 } else { body.style.odd_flags };
     for index in body.dice.order(fields.len() as u32) {
         let (field, ty) = fields[index as usize];
@@ -161,6 +161,9 @@ pub(super) fn constant_run(body: &mut Body) {
         if !is_plain {
             body.rare_interruption();
         }
+    }
+    if is_plain {
+        body.with_area(area, super::pointers::escape);
     }
 }
 
