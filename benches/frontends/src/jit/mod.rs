@@ -129,8 +129,7 @@ impl Frontend {
         tree.edit(self.edits)?;
         tree.change("src/lib.rs", |text| Ok(format!("{text}\n/// Ours.\npub mod memopt;\n")))?;
         for name in self.unused {
-            let (old, new) = (format!("dependencies.{name}]"), format!("unused.{name}]"));
-            tree.edit(&[("Cargo.toml", Edit::Replace(&old, &new))])?;
+            tree.change("Cargo.toml", |text| without_dependency(text, name))?;
         }
         tree.change("Cargo.toml", |text| Ok(text.to_owned() + &self.manifest_tail()?))?;
         Ok(tree)
@@ -162,4 +161,11 @@ impl Frontend {
         }
         Ok(tail)
     }
+}
+
+/// Turns a dependency's table into metadata, which cargo ignores.
+fn without_dependency(manifest: &str, name: &str) -> Result<String> {
+    let header = manifest.lines().find(|line| line.ends_with(&format!("dependencies.{name}]")));
+    let header = header.with_context(|| format!("it does not depend on `{name}`"))?;
+    Ok(manifest.replace(header, &format!("[package.metadata.unused.{name}]")))
 }

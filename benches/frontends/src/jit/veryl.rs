@@ -16,6 +16,11 @@ pub(super) const VERYL: Frontend = Frontend {
             "src/backend/cranelift/runtime.rs",
             Replace("ctx.compile(", "crate::memopt::compile(&mut ctx, "),
         ),
+        // Rust 1.95 lacks this method.
+        (
+            "src/ir/hier_cells.rs",
+            Replace("pending.isolate_lowest_one()", "pending & pending.wrapping_neg()"),
+        ),
         ("src/component.rs", NO_PLUGINS),
         ("src/component/host.rs", NO_PLUGINS),
         ("src/component/loader.rs", NO_PLUGINS),
