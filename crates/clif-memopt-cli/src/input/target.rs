@@ -96,9 +96,14 @@ impl Request<'_> {
         let above = |setting: &&Setting| line.is_none_or(|line| setting.line < line.line);
         let shared = self.header.settings.iter().filter(above);
         for setting in shared.chain(line.iter().flat_map(|line| &line.settings)) {
-            flags
-                .apply(setting.text)
-                .map_err(|error| legacy::error(self.source, setting.line, error))?;
+            // A later Cranelift's dump lists CPU features that ours lacks. One that is off changes nothing.
+            let is_off =
+                self.is_dump && setting.text.starts_with("has_") && setting.text.ends_with("=0");
+            if let Err(error) = flags.apply(setting.text)
+                && !is_off
+            {
+                return Err(legacy::error(self.source, setting.line, error));
+            }
         }
 
         if !self.is_dump {

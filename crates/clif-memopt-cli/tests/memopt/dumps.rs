@@ -201,6 +201,16 @@ fn an_optimizer_replays_to_the_same_text() {
 }
 
 #[test]
+fn a_later_releases_cpu_feature_is_refused_only_if_it_is_on() {
+    let sandbox = Sandbox::with("");
+    build(&sandbox, isa("x86_64-unknown-linux-gnu", "speed"), Config::default());
+    let dump = String::from_utf8(sandbox.read("in.clif")).unwrap();
+    let with = |flag| Sandbox::with(dump.replacen(" has_avx=", &format!(" {flag} has_avx="), 1));
+    with("has_apx=0").memopt("opt in.clif").exits(0);
+    with("has_apx=1").memopt("opt in.clif").exits(1).says("has_apx");
+}
+
+#[test]
 fn a_damaged_dump_names_its_line() {
     let sandbox = Sandbox::with("");
     build(&sandbox, isa("x86_64-unknown-linux-gnu", "speed"), Config::default());

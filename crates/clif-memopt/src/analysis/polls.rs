@@ -25,11 +25,16 @@ pub(crate) struct Polls {
     /// The values stored in loops and not yet followed, by the first word of their place.
     stored: Vec<((u32, i64), Option<Value>)>,
     pending: Vec<Value>,
+    changes: Vec<Changes>,
 }
+
+/// The header of the loop for which a value was last looked at, and whether it changes there.
+type Changes = Option<(u32, bool)>;
 
 impl Polls {
     pub(crate) fn reset(&mut self, func: &Function, cfg: &Cfg) {
         reset(&mut self.floors, func.dfg.num_values(), 0);
+        self.changes.clear();
         reset(&mut self.is_searched, cfg.len(), false);
     }
 
@@ -46,11 +51,14 @@ impl Polls {
             return;
         }
         self.floors.resize(func.dfg.num_values(), 0);
+        let mut known = core::mem::take(&mut self.changes);
+        known.resize(func.dfg.num_values(), None);
         self.tests.clear();
         self.stored.clear();
         for node in span.clone().filter(|&node| loops.depth(node) > 0) {
-            self.find_tests(Progress { func, cfg, loops, node, steps: 0 }, scan);
+            self.find_tests(Progress { func, cfg, loops, node, steps: 0, known: &mut known }, scan);
         }
+        self.changes = known;
         self.stored.sort_unstable();
         // With the deepest first, each value is marked once.
         self.tests.sort_unstable();
@@ -161,8 +169,8 @@ fn word_of(scan: &Scan, at: usize) -> (u32, i64) {
 }
 
 /// Looks for an input that changes on every round of the innermost loop around `node`.
-#[derive(Clone, Copy)]
 struct Progress<'a> {
+    known: &'a mut [Changes],
     func: &'a Function,
     cfg: &'a Cfg,
     loops: &'a Loops,
@@ -177,6 +185,19 @@ impl Progress<'_> {
     }
 
     fn changes(&mut self, value: Value) -> bool {
+        let header = self.loops.innermost(self.node).unwrap_or(0) as u32;
+        if let Some((_, changes)) = self.known[value.index()].filter(|it| it.0 == header) {
+            return changes;
+        }
+        let changes = self.search(value);
+        // A search that was cut short has shown nothing.
+        if changes || self.steps > 0 {
+            self.known[value.index()] = Some((header, changes));
+        }
+        changes
+    }
+
+    fn search(&mut self, value: Value) -> bool {
         let (dfg, cfg) = (&self.func.dfg, self.cfg);
         let header = self.loops.innermost(self.node);
         match dfg.value_def(value) {

@@ -56,13 +56,19 @@ pub(crate) fn simplify(unit: &mut Unit, scratch: &mut Scratch) {
 pub(crate) fn thread(unit: &mut Unit, scratch: &mut Scratch) {
     unit.need_dominators();
     scratch.knowledge.survey(unit);
-    for _ in 0..limits::THREADING_ROUNDS {
+    for round in 1..=limits::THREADING_ROUNDS {
         if !thread::run(unit, &mut scratch.knowledge, &mut scratch.copies) {
             break;
         }
         params::remove_trivial(unit);
+        let rewrites = unit.gate.rewrites;
         conditions::simplify(unit);
-        if fold_and_tidy(unit, &mut scratch.knowledge) {
+        // After two rounds, only a new condition is likely to decide anything more.
+        let is_last = round >= 2 && unit.gate.rewrites == rewrites;
+        let has_folded = fold_and_tidy(unit, &mut scratch.knowledge);
+        if is_last {
+            break;
+        } else if has_folded {
             scratch.knowledge.survey(unit);
         }
     }
