@@ -17,7 +17,7 @@ mod temporaries;
 
 use crate::analysis::alias::Place;
 use crate::analysis::reset;
-use crate::analysis::scan::Kind;
+use crate::analysis::scan::{Kind, Op};
 use crate::limits;
 use crate::rewrite::slots::{Moves, readdress, reset_moves};
 use crate::unit::Unit;
@@ -122,4 +122,11 @@ fn round(unit: &mut Unit, scratch: &mut Scratch) {
             readers::redirect_all(unit, scratch, copy);
         }
     }
+}
+
+/// Whether an op may access its bytes under a region, which other bytes need not belong to. A
+/// callee's regions matter only if they keep their meaning when it is inlined.
+fn may_be_tagged(unit: &Unit, op: &Op) -> bool {
+    let is_callees = matches!(op.kind, Kind::Read | Kind::Write | Kind::Init);
+    op.region.is_some() || (is_callees && unit.config.module_wide_regions)
 }

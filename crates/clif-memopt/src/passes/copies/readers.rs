@@ -7,7 +7,7 @@
 //! the two addresses apart, and the original must be as well aligned as the copy was.
 
 use super::temporaries::{alignment, needed_alignment};
-use super::{Copy, Scratch};
+use super::{Copy, Scratch, may_be_tagged};
 use crate::analysis::alias::Place;
 use crate::analysis::scan::{Kind, Scan};
 use crate::facts::Role;
@@ -65,7 +65,7 @@ fn offset_read(unit: &Unit, copy: &Copy, at: usize) -> Option<u32> {
     if !op.is_reader()
         || op.is_volatile
         || op.is_redirected
-        || op.region.is_some()
+        || may_be_tagged(unit, op)
         || !can_redirect(unit.func, scan, op)
     {
         return None;

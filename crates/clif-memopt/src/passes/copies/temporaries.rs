@@ -9,7 +9,7 @@
 //! source needs the source to be dead, or both to be only read, after the copy. Either way the
 //! survivor is at least as well aligned as both were.
 
-use super::{Copy, Scratch};
+use super::{Copy, Scratch, may_be_tagged};
 use crate::analysis::accessible::{Permission, byte_mask};
 use crate::analysis::cfg::Node;
 use crate::analysis::conflicts::{Direction, Move};
@@ -47,7 +47,8 @@ impl End {
             || data.is_pinned
             || all
                 .iter()
-                .any(|it| unit.scan.ops[it.1].region.is_some() || unit.scan.ops[it.1].is_volatile)
+                .map(|it| &unit.scan.ops[it.1])
+                .any(|op| may_be_tagged(unit, op) || op.is_volatile)
         {
             return None;
         }
