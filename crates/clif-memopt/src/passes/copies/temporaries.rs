@@ -130,12 +130,12 @@ fn is_fresh(unit: &Unit, copy: &Copy, source: &End) -> bool {
         node.saturating_sub(start) < limits::TEMPORARY_OPS
             && !(start + 1..=node).any(|it| unit.cfg.is_header(it))
     };
-    let is_birth = |&it: &usize| {
+    let is_start_of_life = |&it: &usize| {
         it < first
             && unit.around.lifetimes[&scan.ops[it].inst].begins
             && is_in_same_round(scan.ops[it].node())
     };
-    if source.markers.first().is_some_and(is_birth) {
+    if source.markers.first().is_some_and(is_start_of_life) {
         return true;
     }
     let mut written = 0;
