@@ -158,7 +158,7 @@ impl<'a> Callees<'a> {
         };
         // A body may have been optimized on promises that the site's facts do not repeat.
         let makes_no_demands = |own: &FunctionFacts| {
-            own.assumed_alignment <= 8
+            own.assumed_alignment == 0
                 && own.params.values().all(|it| it.readable == 0 && it.writable == 0)
         };
         match self.site(call.sig_ref).filter(|_| callee.facts.is_none_or(makes_no_demands)) {

@@ -24,7 +24,7 @@ pub(super) fn export(unit: &mut Unit, inliner: &mut inline::Scratch) -> Defined 
     if let Some(own) = unit.around.own.filter(|it| !says_nothing(it)) {
         // No fact can say what alignment the body counts on.
         unit.need_scan();
-        let widest = unit.scan.ops.iter().map(|op| op.alignment).max().filter(|&it| it > 8);
+        let widest = unit.scan.ops.iter().map(|op| op.alignment).max().filter(|&it| it > 0);
         summary =
             widest.map(|assumed_alignment| FunctionFacts { assumed_alignment, ..own.clone() });
     } else if unit.config.makes_summaries() {

@@ -19,6 +19,7 @@ use crate::analysis::scan::Kind;
 use crate::facts::{FunctionFacts, Ownership};
 use crate::limits;
 use crate::model::call::{Call, is_observed};
+use crate::model::volatile::is_mark;
 use crate::rewrite::transfer::copy_inline;
 use crate::rewrite::values::{before, remove};
 use crate::rule::Rule;
@@ -31,7 +32,11 @@ pub(super) fn run(unit: &mut Unit) {
             && matches!(helper(unit, at), Some((Ownership::Clones { .. }, _)))
     };
     let mut clones: Vec<usize> = (0..unit.scan.ops.len()).filter(is_clone).collect();
-    if clones.is_empty() {
+    // What a clone owns may be accessed under another region than what its original owns.
+    if clones.is_empty()
+        || unit.func.dfg.alias_regions.iter().filter(|it| !is_mark(&unit.func.dfg, it.0)).count()
+            > 1
+    {
         return;
     }
     unit.need_places();

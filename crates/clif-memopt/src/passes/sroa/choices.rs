@@ -122,6 +122,9 @@ fn rewrite(unit: &mut Unit, choice: Object, ops: &[usize], is_hidden: &[bool]) {
         return;
     }
     let subject = scan.ops[ops[0]].inst;
+    // The slots that were not chosen need not belong to an access's region.
+    let may_access_each =
+        is_hidden[choice.index()] && ops.iter().all(|&at| scan.ops[at].region.is_none());
     let arms = match unit.func.dfg.value_def(value) {
         ValueDef::Param(block, index) => {
             let node = unit.cfg.node(block).expect("the scan saw it");
@@ -131,9 +134,9 @@ fn rewrite(unit: &mut Unit, choice: Object, ops: &[usize], is_hidden: &[bool]) {
                 }
                 return;
             }
-            is_hidden[choice.index()].then(|| tag_edges(unit, choice, node, subject)).flatten()
+            may_access_each.then(|| tag_edges(unit, choice, node, subject)).flatten()
         }
-        ValueDef::Result(select, _) if is_hidden[choice.index()] => {
+        ValueDef::Result(select, _) if may_access_each => {
             let &[test, yes, no] = unit.func.dfg.inst_args(select) else { return };
             unit.allow(Rule::AccessEachArm, subject)
                 .then(|| Arms::from_slice(&[(Some(test), yes), (None, no)]))
