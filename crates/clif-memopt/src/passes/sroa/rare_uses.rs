@@ -145,6 +145,9 @@ fn plan(unit: &mut Unit, uses: &[(StackSlot, Touch)]) -> Option<Split> {
         } else if is_direct(op) {
             let start =
                 u32::try_from(op.origin.offset()?).ok().filter(|_| op.size != UNKNOWN_SIZE)?;
+            // An access outside the slot may never run, but our copies would.
+            (start.checked_add(op.size)? <= unit.func.sized_stack_slots[uses[0].0].size)
+                .then_some(())?;
             // Zeros may be there to wipe what a borrower has left in memory.
             let is_wipe = first_lent.is_some()
                 && op.is_writer()
