@@ -75,7 +75,7 @@ pub(crate) fn is_volatile(_flags: MemFlagsData) -> bool {
 #[inline]
 pub(crate) fn is_interrupt_poll(_opcode: Opcode) -> bool {
     cfg_select! {
-        cranelift_since = "0.139" => _opcode == Opcode::InterruptPoll,
+        cranelift_since = "0.138" => _opcode == Opcode::InterruptPoll,
         _ => false,
     }
 }

@@ -53,7 +53,7 @@ fn a_trapping_store_of_what_was_loaded() {
     check_kept(func, Opcode::Store, Opcode::SequencePoint);
 }
 
-#[cfg(cranelift_since = "0.139")]
+#[cfg(cranelift_since = "0.138")]
 #[test]
 fn a_tagged_load_after_an_interrupt_poll() {
     let func = numbered(0, cranelift_codegen::isa::CallConv::Tail, |b, [p, q, x]| {

@@ -25,7 +25,7 @@ fn a_location_that_the_caller_cannot_express_is_not_lost() {
     }
 }
 
-#[cfg(cranelift_since = "0.139")]
+#[cfg(cranelift_since = "0.138")]
 mod interrupt_poll {
     use super::*;
     use cranelift_codegen::ir::types::I64;
