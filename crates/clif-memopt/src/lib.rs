@@ -59,6 +59,7 @@ mod pipeline;
 mod remark;
 mod rewrite;
 mod rule;
+mod simplify;
 mod stats;
 mod unit;
 mod writer;

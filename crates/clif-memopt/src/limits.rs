@@ -37,6 +37,8 @@ pub(crate) const SUMMARY_STEPS_PER_EDGE: usize = 16;
 /// How often a tree is refined before Cranelift's algorithm, which is slower but never much, takes
 /// over.
 pub(crate) const DOMINATOR_ROUNDS: usize = 4;
+/// The dominance frontiers, for each edge. Only deep nests of loops have more.
+pub(crate) const FRONTIERS_PER_EDGE: usize = 16;
 /// The values that are searched for a counter behind one branch. Beyond that, its loads are polls.
 pub(crate) const POLL_STEPS: u32 = 64;
 /// The ops and blocks that are searched for an access which shows that another cannot fault.
@@ -62,8 +64,6 @@ pub(crate) const PIECES_PER_COPY: usize = 24;
 
 // Branches
 
-/// Each round can expose more constants to the next, and costs a new graph.
-pub(crate) const THREADING_ROUNDS: usize = 3;
 /// The instructions between a comparison and the branch that it decides.
 pub(crate) const CONDITION_STEPS: usize = 8;
 /// The dominators that are asked which way their branch went. Asking all would be quadratic.
@@ -74,6 +74,8 @@ pub(crate) const OUTCOME_DEPTH: u32 = 5;
 pub(crate) const THREADED_INSTRUCTIONS: u32 = 14;
 /// The blocks that are copied for one edge.
 pub(crate) const THREADED_BLOCKS: usize = 8;
+/// The values of a run of copied blocks, which may all need a parameter at one join.
+pub(crate) const THREADED_VALUES: u32 = 96;
 /// The parameters of a block that is copied. Each may need a new one at every later join.
 pub(crate) const THREADED_PARAMS: usize = 48;
 
@@ -91,9 +93,9 @@ pub(crate) const JOIN_NODES: usize = 16;
 /// The edges among them all, over which the search iterates.
 pub(crate) const JOIN_EDGES: usize = 160;
 /// The ops and blocks that are searched for a reader of one store.
-pub(crate) const DEAD_STORE_STEPS: u32 = 600;
+pub(crate) const DEAD_STORE_STEPS: usize = 600;
 /// What is left of that after a run of searches in vain, as in a long block that fills a table.
-pub(crate) const LEAST_DEAD_STORE_STEPS: u32 = 32;
+pub(crate) const LEAST_DEAD_STORE_STEPS: usize = 32;
 /// Those that are searched for what a store overwrites. Few stores change nothing.
 pub(crate) const OLD_CONTENTS_STEPS: u32 = 24;
 
@@ -126,6 +128,8 @@ pub(crate) const TRACE_STEPS: u32 = 64;
 pub(crate) const STALL_LOOP_OPS: usize = 96;
 /// The ops between the first and the last of the loads that are merged, each of which is checked.
 pub(crate) const MERGED_LOAD_SPAN: usize = 48;
+/// The ops and edges that are followed to the end of an inlined slot's life.
+pub(crate) const SLOT_LIFE_STEPS: usize = 2_000;
 /// The blocks that are looked at one by one for the life of a slot.
 pub(crate) const SLOT_LIFE_NODES: usize = 256;
 

@@ -28,7 +28,7 @@ pub(crate) struct Point {
     pub(crate) at: usize,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Mappings {
     /// For each node, how many earlier ones may unmap memory, and how many are headers.
     before: Vec<(u32, u32)>,
@@ -113,6 +113,15 @@ impl Scan {
         Point { node: self.ops[at].node(), at }
     }
 
+    /// The moment just after the op at `at`.
+    pub(crate) fn point_after(&self, at: usize) -> Point {
+        Point { node: self.ops[at].node(), at: at + 1 }
+    }
+
+    pub(crate) fn start_of(&self, node: Node) -> Point {
+        Point { node, at: self.ops_in(node).start }
+    }
+
     pub(crate) fn end_of(&self, node: Node) -> Point {
         Point { node, at: self.ops_in(node).end }
     }
@@ -191,7 +200,7 @@ impl Scan {
             Kind::Opaque | Kind::Trap | Kind::Call { leaves: true } => true,
             Kind::Gone => false,
             _ if op.trap.is_none() => false,
-            _ if op.is_unproved => true,
+            _ if op.has_sought_proof => true,
             // A poll faults because another thread has taken its page away.
             Kind::Load
                 if self.uses(op.value()) == 0 && !graph.0.cycle_span(op.node()).is_empty() =>
@@ -210,7 +219,7 @@ impl Scan {
                         && self.is_accessible(graph, self.point(at), &self.places[at], to));
                 let op = &mut self.ops[at];
                 op.trap = op.trap.filter(|_| !is_safe);
-                op.is_unproved = !is_safe;
+                op.has_sought_proof = true;
                 !is_safe
             }
         }

@@ -110,7 +110,7 @@ pub(crate) struct BaseData {
     is_stale: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Addresses {
     pub(crate) bases: PrimaryMap<Base, BaseData>,
     terms: Vec<Term>,
@@ -124,6 +124,7 @@ pub(crate) struct Addresses {
 impl Addresses {
     pub(super) fn forget(&mut self) {
         self.bases.clear();
+        self.terms.clear();
     }
 
     /// Starts the numbering, unless it has been started since the scan.

@@ -154,7 +154,7 @@ impl Place {
 }
 
 /// The memory that the embedder looks at after a trap.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) enum AfterTrap {
     #[default]
     Anything,
@@ -184,6 +184,30 @@ impl Scan {
             let place = self.place_of(func, cfg, at);
             self.places.push(place);
         }
+        self.follow_places(func, cfg, facts);
+    }
+
+    /// Gives each op the place that it had at its old position, if it has one of those.
+    pub(super) fn move_places(
+        &mut self,
+        func: &Function,
+        cfg: &Cfg,
+        facts: &Facts,
+        old_positions: &[Option<u32>],
+    ) {
+        let old = core::mem::replace(&mut self.places, Vec::with_capacity(self.ops.len()));
+        for (at, was) in old_positions.iter().enumerate() {
+            let place = match was.map(|it| &old[it as usize]).filter(|it| !self.is_stale(it)) {
+                Some(&place) => Place { at: at as u32, ..place },
+                None => self.place_of(func, cfg, at),
+            };
+            self.places.push(place);
+        }
+        self.follow_places(func, cfg, facts);
+    }
+
+    fn follow_places(&mut self, func: &Function, cfg: &Cfg, facts: &Facts) {
+        self.is_located = true;
         self.find_unmappings(cfg, facts.stays_mapped);
         self.find_extents(func, facts);
         self.summaries.forget();
@@ -198,11 +222,14 @@ impl Scan {
     /// Numbers an op's address again if a value in it has been replaced.
     #[inline(always)]
     pub(crate) fn relocate(&mut self, func: &Function, cfg: &Cfg, at: usize) {
-        let Place { base, guard, .. } = self.places[at];
-        if self.addresses.is_stale(base) || (guard != Base::ZERO && self.addresses.is_stale(guard))
-        {
+        if self.is_stale(&self.places[at]) {
             self.places[at] = self.locate_one(func, cfg, at);
         }
+    }
+
+    #[inline(always)]
+    fn is_stale(&self, &Place { base, guard, .. }: &Place) -> bool {
+        self.addresses.is_stale(base) || (guard != Base::ZERO && self.addresses.is_stale(guard))
     }
 
     #[inline(always)]
@@ -332,7 +359,7 @@ impl Scan {
     }
 
     #[inline]
-    pub(super) fn is_exposed(&self, object: Object, at: usize) -> bool {
+    pub(crate) fn is_exposed(&self, object: Object, at: usize) -> bool {
         self.objects[object].exposed_from as usize <= at
     }
 

@@ -28,6 +28,13 @@ pub(crate) struct Edge {
 }
 
 impl Edge {
+    pub(crate) fn new(from: Node, branch: Inst, index: usize) -> Self {
+        Self { from: from as u32, branch, index: index as u32 }
+    }
+
+    pub(crate) fn is_jump(self, dfg: &DataFlowGraph) -> bool {
+        matches!(dfg.insts[self.branch], InstructionData::Jump { .. })
+    }
     pub(crate) fn from(self) -> Node {
         self.from as Node
     }
@@ -238,7 +245,7 @@ impl Cfg {
 
     /// The edge to a node's successor `index`.
     pub(crate) fn edge(&self, node: Node, index: usize) -> Edge {
-        Edge { from: node as u32, branch: self.terminator(node), index: index as u32 }
+        Edge::new(node, self.terminator(node), index)
     }
 
     /// The edges into a node, ordered by their source.
@@ -252,6 +259,13 @@ impl Cfg {
         let all =
             self.predecessors(node).iter().flat_map(|edge| edge.call(dfg).args(&dfg.value_lists));
         all.map(|it| it.as_value().map(|it| dfg.resolve_aliases(it))).collect()
+    }
+
+    /// How many edges lead into some nodes.
+    pub(crate) fn edges_into(&self, nodes: Range<Node>) -> usize {
+        let nodes = &self.nodes[nodes];
+        let ends = nodes.first().zip(nodes.last());
+        ends.map_or(0, |(first, last)| (last.predecessors.1 - first.predecessors.0) as usize)
     }
 
     /// Whether an edge leads back to this node.

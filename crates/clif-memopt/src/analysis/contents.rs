@@ -27,6 +27,8 @@ pub(crate) enum Contents {
 pub(crate) struct Search<'a> {
     pub(crate) func: &'a Function,
     pub(crate) cfg: &'a Cfg,
+    /// Needed to step over joins.
+    pub(crate) dominators: Option<&'a Dominators>,
     pub(crate) scan: &'a mut Scan,
     /// How many more ops and blocks it may look at.
     pub(crate) steps: u32,
@@ -37,26 +39,14 @@ pub(crate) struct Search<'a> {
     pub(crate) passed_join: Option<Node>,
 }
 
-impl<'a> Search<'a> {
-    pub(crate) fn new(
-        func: &'a Function,
-        cfg: &'a Cfg,
-        scan: &'a mut Scan,
-        steps: u32,
-        must_prove: bool,
-    ) -> Self {
-        Self { func, cfg, scan, steps, must_prove, passed_join: None }
-    }
-}
-
 /// How far up a search may go.
 #[derive(Clone, Copy)]
-pub(crate) enum Within<'a> {
+pub(crate) enum Within {
     Block,
     /// Up to the nearest join.
     StraightLine,
     /// Up to the nearest loop header, or the nearest join on the way to which the bytes may change.
-    Dominators(&'a Dominators),
+    Dominators,
 }
 
 impl Search<'_> {
@@ -114,7 +104,7 @@ impl Search<'_> {
             match self.cfg.predecessors(node) {
                 _ if self.scan.is_changed_by_wait(node, place) => return Contents::AfterWait,
                 [_, _, ..]
-                    if let Within::Dominators(dominators) = within
+                    if let (Within::Dominators, Some(dominators)) = (within, self.dominators)
                         && node != def_node
                         && self.can_step_over(dominators, node, place, parts.is_empty()) =>
                 {

@@ -1,6 +1,7 @@
 //! The dominator tree and dominance frontiers.
 
 use super::cfg::{Cfg, Node};
+use super::tree::Tree;
 use super::{reset, restart};
 use crate::limits;
 use alloc::vec::Vec;
@@ -8,21 +9,22 @@ use cranelift_codegen::dominator_tree::DominatorTree;
 use cranelift_codegen::flowgraph::ControlFlowGraph;
 use cranelift_codegen::ir::Function;
 
-#[derive(Clone, Copy, Default)]
-struct TreeNode {
-    parent: u32,
-    /// A farther ancestor, spaced so that any ancestor is a logarithmic number of hops away.
-    skip: u32,
-    depth: u32,
+/// A node with all that it dominates.
+#[derive(Clone, Copy)]
+struct Subtree {
     /// Its number in a preorder walk; its descendants have the next `size - 1` numbers.
     preorder: u32,
     size: u32,
+    /// The last of them in the order of the nodes.
+    last: u32,
+    /// While they are being numbered, the number for its next child.
+    next_number: u32,
 }
 
 #[derive(Default)]
 pub(crate) struct Dominators {
-    tree: Vec<TreeNode>,
-    next_number: Vec<u32>,
+    tree: Tree,
+    subtrees: Vec<Subtree>,
     /// Whether every cycle has one entry.
     pub(crate) is_reducible: bool,
 }
@@ -30,16 +32,11 @@ pub(crate) struct Dominators {
 impl Dominators {
     pub(crate) fn compute(&mut self, func: &Function, cfg: &Cfg) {
         // Without a second way into any cycle, the forward edges alone decide.
-        self.build(cfg, |this, node| {
+        self.build(cfg, |tree, node| {
             let sources = cfg.predecessors(node).iter().map(|edge| edge.from());
-            sources.filter(|&from| from < node).rev().reduce(|a, b| this.common(a, b))
+            sources.filter(|&from| from < node).rev().reduce(|a, b| tree.common(a, b))
         });
-        let mut headers = cfg.nodes().filter(|&node| cfg.is_header(node));
-        self.is_reducible = !cfg.has_cycles
-            || headers.all(|node| {
-                let mut edges = cfg.predecessors(node).iter();
-                edges.all(|edge| edge.from() < node || self.dominates(node, edge.from()))
-            });
+        self.is_reducible = !cfg.has_cycles || !cfg.nodes().any(|it| self.is_side_entry(cfg, it));
         if !self.is_reducible && !(0..limits::DOMINATOR_ROUNDS).any(|_| self.refine(cfg)) {
             let general =
                 DominatorTree::with_function(func, &ControlFlowGraph::with_function(func));
@@ -47,77 +44,66 @@ impl Dominators {
         }
     }
 
+    /// Whether an edge leads back to `node` from a cycle that can be entered elsewhere too.
+    pub(crate) fn is_side_entry(&self, cfg: &Cfg, node: Node) -> bool {
+        let mut sources = cfg.predecessors(node).iter().map(|edge| edge.from());
+        cfg.is_header(node) && sources.any(|from| from > node && !self.dominates(node, from))
+    }
+
     /// Takes the backward edges into account, by way of the tree so far, which claims too much.
     /// Says whether that changed nothing.
     fn refine(&mut self, cfg: &Cfg) -> bool {
-        let old = Self { tree: self.tree.clone(), ..Self::default() };
-        self.build(cfg, |this, node| {
+        let old = self.tree.clone();
+        self.build(cfg, |tree, node| {
             let sources =
                 cfg.predecessors(node).iter().map(|edge| old.ancestor_up_to(edge.from(), node));
-            sources.filter(|&from| from < node).rev().reduce(|a, b| this.common(a, b))
+            sources.filter(|&from| from < node).rev().reduce(|a, b| tree.common(a, b))
         });
-        self.tree.iter().zip(&old.tree).all(|(new, old)| new.parent == old.parent)
+        self.tree == old
     }
 
-    /// The nearest dominator of `node` that does not come after `last`.
-    fn ancestor_up_to(&self, mut node: Node, last: Node) -> Node {
-        while node > last {
-            let TreeNode { parent, skip, .. } = self.tree[node];
-            node = if skip as Node >= last { skip } else { parent } as Node;
-        }
-        node
-    }
-
-    fn build(&mut self, cfg: &Cfg, parent_of: impl Fn(&Self, Node) -> Option<Node>) {
-        reset(&mut self.tree, cfg.len(), TreeNode { size: 1, ..TreeNode::default() });
+    fn build(&mut self, cfg: &Cfg, parent_of: impl Fn(&Tree, Node) -> Option<Node>) {
+        self.tree.reset(cfg.len());
         for node in 1..cfg.len() {
-            let parent = parent_of(self, node).expect("a reachable block has a dominator");
-            let above = self.tree[parent];
-            let skipped = self.tree[above.skip as usize];
-            let next_hop = skipped.depth - self.tree[skipped.skip as usize].depth;
-            let is_even = above.depth - skipped.depth == next_hop;
-            let data = &mut self.tree[node];
-            (data.parent, data.depth) = (parent as u32, above.depth + 1);
-            data.skip = if is_even { skipped.skip } else { parent as u32 };
+            self.tree.push(parent_of(&self.tree, node).expect("a reachable block has a dominator"));
         }
+        let leaf = Subtree { preorder: 0, size: 1, last: 0, next_number: 1 };
+        reset(&mut self.subtrees, cfg.len(), leaf);
         for node in (1..cfg.len()).rev() {
-            let TreeNode { parent, size, .. } = self.tree[node];
-            self.tree[parent as usize].size += size;
+            let own = &mut self.subtrees[node];
+            own.last = own.last.max(node as u32);
+            let (own, above) = (*own, &mut self.subtrees[self.tree.parent(node)]);
+            (above.size, above.last) = (above.size + own.size, above.last.max(own.last));
         }
-        reset(&mut self.next_number, cfg.len(), 1);
         for node in 1..cfg.len() {
-            let data = &mut self.tree[node];
-            data.preorder = self.next_number[data.parent as usize];
-            self.next_number[data.parent as usize] += data.size;
-            self.next_number[node] = data.preorder + 1;
+            let (size, above) =
+                (self.subtrees[node].size, &mut self.subtrees[self.tree.parent(node)]);
+            let preorder = above.next_number;
+            above.next_number += size;
+            let own = &mut self.subtrees[node];
+            (own.preorder, own.next_number) = (preorder, preorder + 1);
         }
     }
 
     /// The immediate dominator; the entry is its own.
     pub(crate) fn parent(&self, node: Node) -> Node {
-        self.tree[node].parent as Node
+        self.tree.parent(node)
     }
 
-    pub(crate) fn preorder(&self, node: Node) -> u32 {
-        self.tree[node].preorder
-    }
-
-    /// The first preorder number after those of a node's descendants.
-    pub(crate) fn preorder_end(&self, node: Node) -> u32 {
-        self.tree[node].preorder + self.tree[node].size
+    /// The last node that `node` dominates.
+    pub(crate) fn last_dominated(&self, node: Node) -> Node {
+        self.subtrees[node].last as Node
     }
 
     /// Whether every path to `b` passes through `a`. A node dominates itself.
     pub(crate) fn dominates(&self, a: Node, b: Node) -> bool {
-        self.tree[b].preorder.wrapping_sub(self.tree[a].preorder) < self.tree[a].size
+        let (a, b) = (&self.subtrees[a], &self.subtrees[b]);
+        b.preorder.wrapping_sub(a.preorder) < a.size
     }
 
     /// The nearest node that dominates both.
-    pub(crate) fn common(&self, mut a: Node, mut b: Node) -> Node {
-        while a != b {
-            (a, b) = (self.ancestor_up_to(a.max(b), a.min(b)), a.min(b));
-        }
-        a
+    pub(crate) fn common(&self, a: Node, b: Node) -> Node {
+        self.tree.common(a, b)
     }
 }
 

@@ -207,6 +207,11 @@ impl Loops {
         some(self.nodes[header].outer)
     }
 
+    /// The headers of the loops that hold a node, from the inside out.
+    pub(crate) fn around(&self, node: Node) -> impl Iterator<Item = Node> {
+        core::iter::successors(self.innermost(node), |&it| self.outer(it))
+    }
+
     /// The last node of a loop. Nodes of other code may lie between its header and this one.
     pub(crate) fn last(&self, header: Node) -> Node {
         self.nodes[header].last as Node

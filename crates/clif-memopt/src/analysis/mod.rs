@@ -16,6 +16,7 @@ pub(crate) mod ranges;
 pub(crate) mod scan;
 pub(crate) mod summary;
 pub(crate) mod traffic;
+pub(crate) mod tree;
 pub(crate) mod writes;
 
 use alloc::vec::Vec;

@@ -5,9 +5,11 @@
 //! that follows a link, on every path round the innermost loop counts as change.
 
 use super::cfg::{Cfg, NEAR_PARAMS, Node};
+use super::dominators::Dominators;
 use super::loops::Loops;
 use super::reset;
-use super::scan::{Kind, Scan};
+use super::scan::{Kind, Op, Scan};
+use crate::facts::Facts;
 use crate::limits;
 use crate::model::constant::{definition, literal};
 use crate::model::value::{operands, resolve};
@@ -77,26 +79,67 @@ impl Polls {
         }
     }
 
-    /// The depth of the deepest loop that may be waiting for another thread to change what the op
-    /// at `at` reads, at an address that stays the same; zero if there is none.
-    pub(crate) fn waiting_depth(
+    /// The header of the deepest loop that may be waiting for another thread to change what the op
+    /// at `at` reads, at an address that stays the same.
+    #[inline]
+    pub(crate) fn loop_waiting_on(
         &mut self,
         func: &Function,
         (cfg, loops): (&Cfg, &Loops),
         scan: &Scan,
-        at: usize,
-    ) -> u32 {
+        (at, facts): (usize, &Facts),
+    ) -> Option<Node> {
         let (op, place) = (&scan.ops[at], &scan.places[at]);
-        if !op.is_reader() || !scan.is_visible(at, place) {
-            return 0;
-        }
-        let Some(header) = loops.innermost(op.node()).filter(|&it| scan.def_node(place) < it)
-        else {
-            return 0;
-        };
+        let header = loops.innermost(op.node()).filter(|&it| {
+            op.may_be_polled(facts) && scan.def_node(place) < it && scan.is_visible(at, place)
+        })?;
         self.search(func, (cfg, loops), scan, header);
         let floors = func.dfg.inst_results(op.inst).iter().map(|it| self.floors[it.index()]);
-        floors.max().unwrap_or(0).min(loops.depth(header))
+        let depth = floors.max().filter(|&it| it > 0)?;
+        loops.around(header).find(|&it| loops.depth(it) <= depth)
+    }
+
+    /// For each node, whether it heads a waiting loop or is entered from one, since a later round may
+    /// use what the wait was for. Any cycle with several entries may be such a loop. Empty if none is.
+    pub(crate) fn find_waits(
+        &mut self,
+        func: &Function,
+        (cfg, dominators, loops): (&Cfg, &Dominators, &Loops),
+        scan: &Scan,
+        facts: &Facts,
+    ) -> Vec<bool> {
+        let mut is_waiting = alloc::vec![false; cfg.len()];
+        for at in cfg.nodes().filter(|&it| loops.depth(it) > 0).flat_map(|it| scan.ops_in(it)) {
+            if let Some(header) = self.loop_waiting_on(func, (cfg, loops), scan, (at, facts)) {
+                is_waiting[header] = true;
+            }
+        }
+        let is_irreducible = !dominators.is_reducible && !facts.is_never_polled;
+        if !is_irreducible && !is_waiting.contains(&true) {
+            return Vec::new();
+        }
+        let mut follows_wait = is_waiting.clone();
+        for node in cfg.nodes().filter(|&it| !cfg.cycle_span(it).is_empty()) {
+            for next in cfg.successors(node) {
+                let mut left = loops.around(node).take_while(|&it| !loops.contains(it, next));
+                follows_wait[next] |= left.any(|it| is_waiting[it])
+                    || (is_irreducible && next <= node && !dominators.dominates(next, node));
+            }
+        }
+        follows_wait
+    }
+
+    /// Whether a test in `node` depends on something that changes on every round of its loop.
+    pub(crate) fn makes_progress(
+        &mut self,
+        func: &Function,
+        (cfg, loops): (&Cfg, &Loops),
+        node: Node,
+        test: Value,
+    ) -> bool {
+        self.changes.resize(func.dfg.num_values(), None);
+        let known = &mut self.changes;
+        Progress { func, cfg, loops, node, steps: limits::POLL_STEPS, known }.changes(test)
     }
 
     /// Whether a loaded value may be reused round a loop that lies `depth` deep.
@@ -161,6 +204,12 @@ impl Polls {
             let same = self.stored[first..].iter_mut().take_while(|it| it.0 == word);
             self.pending.extend(same.map_while(|it| it.1.take()));
         }
+    }
+}
+
+impl Op {
+    pub(crate) fn may_be_polled(&self, facts: &Facts) -> bool {
+        self.is_reader() && (self.is_volatile || !facts.is_never_polled)
     }
 }
 

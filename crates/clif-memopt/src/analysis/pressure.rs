@@ -6,7 +6,7 @@
 
 use super::cfg::{Cfg, Node};
 use super::loops::Loops;
-use super::reset;
+
 use super::scan::{Kind, Scan};
 use crate::Map;
 use crate::limits;
@@ -44,9 +44,10 @@ pub(crate) struct Pressure {
 }
 
 impl Pressure {
-    /// Starts the estimate for one pass.
-    pub(crate) fn reset(&mut self, scan: &Scan) {
-        reset(&mut self.held, scan.ops.len(), [0; 2]);
+    /// Ends the estimate of one round.
+    #[inline]
+    pub(crate) fn forget(&mut self) {
+        self.held.clear();
         if !self.spare.is_empty() {
             self.spare = Map::default();
         }
@@ -62,6 +63,7 @@ impl Pressure {
         ty: Type,
         is_on_way: impl Fn(Node) -> bool,
     ) -> bool {
+        self.held.resize(scan.ops.len(), [0; 2]);
         let (class, start) =
             (class(ty), (ops.start + 1).max(ops.end.saturating_sub(limits::LIFE_OPS)).min(ops.end));
         let (held, ops) = (&mut self.held[start..ops.end], &scan.ops[start..ops.end]);

@@ -64,7 +64,7 @@ impl Writes {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Summaries {
     all: Vec<Writes>,
     /// For each node, the index of its own summary, and of that of the way to it.

@@ -50,6 +50,22 @@ impl Bytes {
         }
     }
 
+    /// The value that they come from.
+    pub(crate) fn value(self) -> Option<Value> {
+        match self {
+            Self::Of { value, .. } | Self::Repeated(value) => Some(value),
+            Self::Undefined | Self::Constant(_) => None,
+        }
+    }
+
+    pub(crate) fn map_value(self, map: impl FnOnce(Value) -> Value) -> Self {
+        match self {
+            Self::Of { value, from } => Self::Of { value: map(value), from },
+            Self::Repeated(value) => Self::Repeated(map(value)),
+            Self::Undefined | Self::Constant(_) => self,
+        }
+    }
+
     /// The bytes that a fill with `byte` writes.
     pub(crate) fn filled_with(dfg: &DataFlowGraph, byte: Value) -> Self {
         match super::constant::constant(dfg, byte) {

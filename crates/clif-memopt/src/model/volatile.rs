@@ -46,3 +46,8 @@ pub(crate) fn declare_mark(dfg: &mut DataFlowGraph) -> AliasRegion {
         dfg.alias_regions.insert(AliasRegionData { user_id, description: MARK.into() })
     })
 }
+
+/// The function's regions other than the mark.
+pub(crate) fn real_regions(dfg: &DataFlowGraph) -> impl Iterator<Item = AliasRegion> {
+    dfg.alias_regions.iter().map(|it| it.0).filter(|&it| !is_mark(dfg, it))
+}

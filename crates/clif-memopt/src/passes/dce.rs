@@ -11,14 +11,14 @@
 use crate::Map;
 use crate::analysis::cfg::{Cfg, NEAR_PARAMS, Node, destinations};
 use crate::analysis::reset;
-use crate::analysis::scan::{ObjectData, ObjectKind, Scan};
+
 use crate::model::call::handler_contexts;
 use crate::model::effect::is_removable;
 use crate::model::value::{operands, resolve};
+use crate::passes::Changed;
 use crate::rewrite::edges::{Fate, prune_params};
-use crate::rewrite::values::remove;
 use crate::rule::Rule;
-use crate::unit::{Unit, Wakes};
+use crate::unit::Unit;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::entities::AnyEntity;
 use cranelift_codegen::ir::{
@@ -34,8 +34,7 @@ pub(crate) struct Scratch {
     pending: Vec<Value>,
     /// The instructions that go unless a result is used, last first.
     removable: Vec<Inst>,
-    /// For each slot, whether its address is used.
-    is_named: Vec<bool>,
+
     /// The arguments of the blocks with many parameters, edge after edge.
     arguments: Map<Node, Vec<Option<Value>>>,
 }
@@ -80,7 +79,7 @@ impl Scratch {
     }
 }
 
-pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
+pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) -> Changed {
     unit.need_cfg();
     mark_used(unit, scratch);
     let Scratch { is_used, removable, .. } = scratch;
@@ -95,60 +94,30 @@ pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
         (Some(&load), ..) => (Rule::RemoveUnusedLoad, AnyEntity::from(load)),
         (_, Some(&inst), _) => (Rule::RemoveUnused, inst.into()),
         (.., Some(&node)) => (Rule::RemoveUnused, unit.cfg.block(node).into()),
-        _ => return,
+        _ => return Changed::NOTHING,
     };
     // Unused values may use each other, so they all go in one rewrite.
     if !unit.allow(rule, subject) {
-        return;
+        return Changed::NOTHING;
     }
-    removable.iter().for_each(|&inst| remove(unit.func, inst));
+    removable.iter().for_each(|&inst| unit.func.remove(inst));
     for node in nodes {
         let params = unit.func.dfg.block_params(unit.cfg.block(node)).iter();
         let fates = params.map(|it| if is_used[it.index()] { Fate::Keep } else { Fate::Drop });
         let fates: SmallVec<[Fate; 16]> = fates.collect();
-        prune_params(unit.func, unit.cfg, node, &fates);
+        prune_params(unit.func, unit.cfg.block(node), unit.cfg.predecessors(node), &fates);
     }
-    update_scan(unit, scratch);
-}
-
-/// Keeps the scan, unless what went had a slot's address and so may have hidden a promotion.
-fn update_scan(unit: &mut Unit, scratch: &Scratch) {
-    let (func, scan) = (&*unit.func, &*unit.scan);
-    let is_removed = |inst: Inst| func.layout.inst_block(inst).is_none();
-    let may_gain = |data: &ObjectData| match data.kind {
-        ObjectKind::Choice { value, .. } => !scratch.is_used[value.index()],
-        ObjectKind::Slot(_) => {
-            data.escape
-                .and_then(|it| it.1)
-                .is_some_and(|it| is_removed(it) || func.dfg.insts[it].opcode().is_branch())
-                || data.is_compared
-        }
-        _ => false,
-    };
-    if !unit.has_scan() || scan.objects.values().any(may_gain) {
-        return unit.instructions_changed();
-    }
-    for (slot, &is_named) in func.sized_stack_slots.keys().zip(&scratch.is_named) {
-        unit.scan.objects[Scan::slot_object(slot)].is_named = is_named;
-    }
-    let mut has_lost_slot_load = false;
-    for op in unit.scan.ops.iter_mut().filter(|op| op.is_reader() && is_removed(op.inst)) {
-        has_lost_slot_load |=
-            op.origin.object().is_some_and(|it| it.index() < scratch.is_named.len());
-        op.erase();
-    }
-    unit.wakes = Wakes::OnlyDce;
-    if has_lost_slot_load { unit.instructions_changed() } else { unit.instructions_removed() }
+    Changed::SLOTS
 }
 
 fn mark_used(unit: &mut Unit, scratch: &mut Scratch) {
     reset(&mut scratch.is_used, unit.func.dfg.num_values(), false);
     scratch.removable.clear();
-    reset(&mut scratch.is_named, unit.func.sized_stack_slots.len(), false);
+
     if !scratch.arguments.is_empty() {
         scratch.arguments = Map::default();
     }
-    if unit.scan.census.has_volatile {
+    if unit.census().has_volatile {
         unit.need_scan();
         let volatile = unit.scan.ops.iter().filter(|op| op.is_volatile);
         volatile.filter_map(|op| op.value.expand()).for_each(|it| scratch.mark(&unit.func.dfg, it));
@@ -190,9 +159,6 @@ fn sweep(scratch: &mut Scratch, func: &Function, cfg: &Cfg, node: Node) {
             _ if !scratch.has_used_result(dfg, inst) && is_removable(dfg, inst) => {
                 scratch.removable.push(inst);
             }
-            InstructionData::StackAddr { stack_slot, .. } => {
-                scratch.is_named[stack_slot.index()] = true;
-            }
             _ => operands(dfg, inst).iter().for_each(|&it| scratch.mark(dfg, it)),
         }
     }
@@ -201,12 +167,9 @@ fn sweep(scratch: &mut Scratch, func: &Function, cfg: &Cfg, node: Node) {
 fn revive_inputs(scratch: &mut Scratch, dfg: &DataFlowGraph, cfg: &Cfg) {
     while let Some(value) = scratch.pending.pop() {
         match dfg.value_def(value) {
-            ValueDef::Result(inst, _) => match dfg.insts[inst] {
-                InstructionData::StackAddr { stack_slot, .. } => {
-                    scratch.is_named[stack_slot.index()] = true
-                }
-                _ => dfg.inst_args(inst).iter().for_each(|&it| scratch.revive(dfg, it)),
-            },
+            ValueDef::Result(inst, _) => {
+                operands(dfg, inst).iter().for_each(|&it| scratch.revive(dfg, it));
+            }
             ValueDef::Param(block, index) => {
                 if let Some(node) = cfg.node(block) {
                     revive_arguments(scratch, dfg, cfg, node, index);

@@ -14,6 +14,7 @@
 //! call if a store with a region may write its source.
 
 use crate::analysis::scan::{Kind, UNKNOWN_SIZE};
+use crate::passes::Changed;
 use crate::remark::Obstacle;
 use crate::rewrite::expand::{copy, fill};
 use crate::rewrite::transfer::{Memory, Transfer};
@@ -21,8 +22,7 @@ use crate::rewrite::values::before;
 use crate::rule::Rule;
 use crate::unit::Unit;
 
-pub(crate) fn run(unit: &mut Unit) {
-    let rewrites = unit.gate.rewrites;
+pub(crate) fn run(unit: &mut Unit) -> Changed {
     for at in 0..unit.scan.ops.len() {
         let op = unit.scan.ops[at];
         let (limit, rule) = match op.kind {
@@ -51,7 +51,5 @@ pub(crate) fn run(unit: &mut Unit) {
             call.remove(unit.func);
         }
     }
-    if unit.gate.rewrites != rewrites {
-        unit.instructions_changed();
-    }
+    Changed::USES
 }

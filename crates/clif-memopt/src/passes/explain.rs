@@ -17,7 +17,7 @@ type Cause = (Obstacle, Option<Inst>);
 
 pub(crate) fn run(unit: &mut Unit) {
     // The reasons are to describe the function as it now is.
-    unit.instructions_changed();
+    unit.rescan();
     unit.need_scan();
     unit.need_loops();
     explain_slots(unit);
@@ -74,7 +74,7 @@ fn explain_slots(unit: &mut Unit) {
         uses.loop_depth = uses.loop_depth.max(unit.loops.depth(op.node()));
     }
     let mut causes = vec![];
-    for (slot, data) in unit.scan.slots().filter(|it| it.1.is_named || it.1.is_pinned) {
+    for (slot, data) in unit.scan.slots().filter(|it| it.1.is_named() || it.1.is_pinned) {
         let recorded = data.escape.or(uses[slot].first_pinning).or(unit.gate.obstacle(slot.into()));
         causes.push((slot, recorded.unwrap_or_else(|| of_slot(unit, data, &uses[slot]))));
     }

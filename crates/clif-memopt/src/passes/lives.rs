@@ -52,5 +52,4 @@ pub(crate) fn mark(unit: &mut Unit) {
         let marker = before(unit.func, first).ins().nop();
         unit.around.lifetimes.insert(marker, Marker { slot, begins });
     }
-    unit.instructions_changed();
 }

@@ -11,6 +11,7 @@ use crate::model::target::Target;
 use crate::optimizer::Job;
 use crate::passes::upstream;
 use crate::remark::{RemarkKind, Skip};
+use crate::rewrite::editor::Editor;
 use crate::unit::{Analyses, Unit};
 use crate::{Config, Map};
 use alloc::boxed::Box;
@@ -23,6 +24,7 @@ use cranelift_codegen::isa::TargetIsa;
 /// The tables that are kept from one function to the next.
 #[derive(Default)]
 pub(crate) struct Tables {
+    editor: Editor,
     analyses: Analyses,
     passes: Scratch,
 }
@@ -48,8 +50,9 @@ pub(crate) fn optimize(
     if config.runs_nothing() || func.layout.entry_block().is_none() {
         return Ok((None, 0));
     }
-    let mut defined = None;
-    match target_for(func, isa, &callees, own) {
+    let (mut defined, mut transformed) = (None, Ok(()));
+    tables.editor.swap(func);
+    match target_for(&tables.editor, isa, &callees, own) {
         Ok(target) => {
             let around = Surroundings {
                 symbol: job.symbol,
@@ -60,15 +63,18 @@ pub(crate) fn optimize(
                 keeps_visible_memory: !target.alias_analysis && !config.optimize_visible_memory,
                 roots: Vec::new(),
             };
-            let mut unit = Unit::new(func, config, target, around, gate, &mut tables.analyses);
+            let mut unit =
+                Unit::new(&mut tables.editor, config, target, around, gate, &mut tables.analyses);
             let (is_exported, growth) = (job.is_exported, job.growth);
             tables.passes.notes = Notes { is_exported, growth, ..Notes::default() };
-            transform(&mut unit, &mut tables.passes, isa)?;
+            transformed = transform(&mut unit, &mut tables.passes, isa);
             defined = tables.passes.notes.defined.take();
         }
-        Err(skip) => gate.remark(func, AnyEntity::Function, RemarkKind::Skipped(skip)),
+        Err(skip) => gate.remark(&tables.editor, AnyEntity::Function, RemarkKind::Skipped(skip)),
     }
-    upstream::protect_marked_accesses(func, isa);
+    upstream::protect_marked_accesses(&mut tables.editor, isa);
+    tables.editor.swap(func);
+    transformed?;
     Ok((defined, core::mem::take(&mut tables.passes.inline.allowance).spent))
 }
 

@@ -1,5 +1,6 @@
 //! What later functions may know about one that has been optimized.
 
+use super::steps::Scratch;
 use crate::analysis::counters::all_loops_end;
 use crate::analysis::scan::Kind;
 use crate::analysis::summary::summarize;
@@ -9,12 +10,17 @@ use crate::passes::inline;
 use crate::unit::Unit;
 use alloc::boxed::Box;
 
-pub(super) fn may_keep_body(unit: &Unit) -> bool {
-    unit.config.inlines() && inline::may_be_kept(unit)
+pub(super) fn export(unit: &mut Unit, scratch: &mut Scratch) {
+    let Scratch { notes, inline, .. } = scratch;
+    notes.defined = notes.is_exported.then(|| describe(unit, inline).into());
+}
+
+pub(super) fn may_keep_body(unit: &Unit, scratch: &Scratch) -> bool {
+    scratch.notes.is_exported && unit.config.inlines() && inline::may_be_kept(unit, &scratch.inline)
 }
 
 /// What the embedder says about the function's effects wins over a summary.
-pub(super) fn export(unit: &mut Unit, inliner: &mut inline::Scratch) -> Defined {
+fn describe(unit: &mut Unit, inliner: &mut inline::Scratch) -> Defined {
     let says_nothing = |it: &FunctionFacts| {
         (&it.reads, &it.writes, it.role, it.returns_param)
             == (&Memory::Anything, &Memory::Anything, None, None)

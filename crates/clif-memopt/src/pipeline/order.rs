@@ -19,20 +19,20 @@ pub(super) const ORDER: &[Turn] = &[
     // What must be known of the input.
     Due(Prepare), Due(NoteNarrow), Due(WithdrawMovable), Due(PinRoots), Due(MarkLives),
     Due(NoteUnusedLoads),
-    // Inlining and promotion. Without either, the clean-up waits for `Forward`, which spares a scan.
-    Due(Cold), Due(Inline), Due(Sroa), IfWoken(Fold), IfWoken(Dce), IfWoken(Thread),
-    Due(Sroa), IfWoken(Fold), IfWoken(Dce), IfWoken(Thread),
-    Due(Calls), Due(Inline), Due(Sroa), IfWoken(Fold), IfWoken(Dce), IfWoken(Thread),
+    // Inlining and promotion. Without either, `Branches` waits for `Rotate`, which spares a scan.
+    Due(Cold), Due(Inline), Due(Sroa), IfWoken(Branches), IfWoken(Dce),
+    Due(Sroa), IfWoken(Branches), IfWoken(Dce),
+    Due(Calls), Due(Inline), Due(Sroa), IfWoken(Branches), IfWoken(Dce),
     Due(KeepAlignment), Due(ReleaseCopies),
     // The rest of what leaves a function in the best form for its callers.
-    Due(Copies), Due(Sroa), Due(Unpin), Due(Sroa), Due(Rotate), Due(Forward),
-    Due(Fold), Due(Thread), Due(Sroa), Due(Fold), Due(Thread),
+    Due(Copies), Due(Sroa), Due(Unpin), Due(Sroa), Due(Rotate), Due(Branches),
+    Due(Forward), Due(Sroa), Due(Branches), Due(Sroa),
     Due(Dse), Due(Calls), Due(Motion), Due(Sroa),
     IfKept(Dce), IfKept(ExtendArguments), Due(Export),
     // Lowering.
     Due(Merge), Due(Expand), Due(Dce), Due(ReuseResults), Due(Explain),
     // What Cranelift needs, and the steps that cannot undo it.
-    Due(CleanAtomics), Due(Defuse), Due(Frame), Due(ExtendLoads), Due(Hoist), Due(Shape),
+    Due(CleanAtomics), Due(Defuse), Due(ExtendLoads), Due(Frame), Due(Hoist), Due(Shape),
     Due(ExtendNarrow), Due(RestoreMovable), Due(WithdrawReadonly), Due(HideWideShapes),
 ];
 
@@ -42,7 +42,7 @@ mod tests {
 
     /// The steps that may add, remove or move an access or a call.
     const REWRITING: &[Step] = &[
-        Inline, Sroa, Unpin, Fold, Thread, Rotate, Dce, Copies, Calls, Forward, Dse, Motion, Merge,
+        Inline, Sroa, Unpin, Branches, Rotate, Dce, Copies, Calls, Forward, Dse, Motion, Merge,
         Expand,
     ];
 

@@ -2,7 +2,8 @@
 
 use super::steps::Step;
 use crate::analysis::cfg::Cfg;
-use crate::analysis::scan::{Kind, Scan};
+use crate::analysis::scan::{Op, Scan};
+use crate::model::value::resolve;
 use crate::unit::Unit;
 use alloc::format;
 use cranelift_codegen::ir::entities::AnyEntity;
@@ -16,7 +17,7 @@ pub(super) fn verify(unit: &Unit, isa: &dyn TargetIsa, after: Step) -> CodegenRe
         None => Ok(()),
     });
     checked.map_err(|mut errors| {
-        log::error!("invalid after {after:?}:\n{}", unit.func);
+        log::error!("invalid after {after:?}:\n{}", **unit.func);
         for error in &mut errors.0 {
             error.message = format!("{} (a fault in clif-memopt, after {after:?})", error.message);
         }
@@ -24,36 +25,43 @@ pub(super) fn verify(unit: &Unit, isa: &dyn TargetIsa, after: Step) -> CodegenRe
     })
 }
 
-/// Compares the graph and the scan, if the step has kept them, with new ones.
+/// Compares the graph, if the step has kept it, and the updated scan with new ones.
 fn find_stale(unit: &Unit) -> Option<(AnyEntity, &'static str)> {
-    unit.has_cfg().then_some(())?;
-    let (func, mut cfg) = (&*unit.func, Cfg::default());
+    let (func, mut cfg) = (&**unit.func, Cfg::default());
     cfg.compute(func);
     let differs = |&node: &usize| {
-        cfg.len() != unit.cfg.len()
-            || cfg.terminator(node) != unit.cfg.terminator(node)
-            || !cfg.successors(node).eq(unit.cfg.successors(node))
+        unit.cfg.if_fresh().is_some_and(|kept| {
+            cfg.len() != kept.len()
+                || cfg.terminator(node) != kept.terminator(node)
+                || !cfg.successors(node).eq(kept.successors(node))
+        })
     };
     if let Some(node) = cfg.nodes().find(differs) {
         return Some((cfg.block(node).into(), "the kept graph differs"));
     }
-
-    unit.has_scan().then_some(())?;
-    let mut kept = unit.scan.ops.iter().filter(|op| op.kind != Kind::Gone);
-    if let Some(op) = kept.clone().find(|op| func.layout.inst_block(op.inst).is_none()) {
-        return Some((
-            AnyEntity::Inst(op.inst),
-            "the kept scan has an op of a removed instruction",
-        ));
+    let (kept, mut new) = (unit.preview_scan(&cfg)?, Scan::default());
+    new.compute(func, &cfg, &unit.around);
+    // A division may have become safe, and a callee known.
+    let is_listed = |op: &&Op| op.is_transfer || func.dfg.insts[op.inst].memflags().is_some();
+    let mut pairs = kept.ops.iter().enumerate().filter(|it| is_listed(&it.1));
+    for (at, op) in new.ops.iter().enumerate().filter(|it| is_listed(&it.1)) {
+        let key = |op: &Op| (op.inst, op.node(), op.address, op.offset, op.value, op.region);
+        let Some((position, own)) = pairs.next().filter(|it| key(it.1) == key(op)) else {
+            return Some((op.inst.into(), "the kept scan lacks this access, or has another"));
+        };
+        let is_bolder = |slot| {
+            let is_exposed = |scan: &Scan, at| scan.is_exposed(Scan::slot_object(slot), at);
+            new.slot_of(op) != Some(slot) || (is_exposed(&new, at) && !is_exposed(&kept, position))
+        };
+        if kept.slot_of(own).is_some_and(is_bolder) || (op.is_volatile && !own.is_volatile) {
+            return Some((op.inst.into(), "the kept scan claims too much of this access"));
+        }
     }
-    // The kept scan may know less, and so list more effects, but never fewer.
-    let (mut scan, mut last) = (Scan::default(), None);
-    scan.compute(func, &cfg, &unit.around);
-    let mut effects = scan
-        .ops
-        .iter()
-        .filter(|op| op.kind != Kind::Gone && last.replace(op.inst) != Some(op.inst));
-    let missing =
-        effects.find(|op| !kept.any(|it| (it.inst, it.node()) == (op.inst, op.node())))?;
-    Some((missing.inst.into(), "the kept scan lacks this effect, or has it elsewhere"))
+    if let Some((_, op)) = pairs.next() {
+        return Some((op.inst.into(), "the kept scan has an access that is gone"));
+    }
+    let insts = cfg.nodes().flat_map(|it| func.layout.block_insts(cfg.block(it)));
+    let mut values = insts.flat_map(|it| func.dfg.inst_values(it)).map(|it| resolve(&func.dfg, it));
+    let value = values.find(|&it| kept.uses(it) < new.uses(it))?;
+    Some((value.into(), "the kept scan counts too few uses"))
 }

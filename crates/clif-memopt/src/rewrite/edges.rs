@@ -1,7 +1,8 @@
 //! Edits to edges and block parameters.
 
-use super::values::{alias, before};
-use crate::analysis::cfg::{Cfg, Edge, Node, destinations};
+use super::editor::Editor;
+use super::values::{alias, locate};
+use crate::analysis::cfg::{Cfg, Edge, destinations};
 use alloc::vec::Vec;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{
@@ -18,8 +19,12 @@ fn call_mut(dfg: &mut DataFlowGraph, edge: Edge) -> (&mut BlockCall, &mut ValueL
     (&mut calls[edge.index as usize], &mut dfg.value_lists)
 }
 
-pub(crate) fn append_arg(func: &mut Function, edge: Edge, value: Value) {
-    let (call, pool) = call_mut(&mut func.dfg, edge);
+/// Gives an edge its argument for a new parameter.
+pub(crate) fn append_arg(func: &mut Editor, edge: Edge, value: Value) {
+    if let Some(edits) = func.note() {
+        edits.passed.push(value);
+    }
+    let (call, pool) = call_mut(&mut func.unlogged().dfg, edge);
     call.append_argument(value, pool);
 }
 
@@ -45,14 +50,11 @@ pub(crate) fn new_block(func: &mut Function, beside: Block, is_cold: bool) -> Bl
     block
 }
 
-/// Returns an instruction before which code runs on edge `which` into `node` and nowhere else,
-/// splitting the edge if need be. The graph stays usable for adding arguments.
-pub(crate) fn point_on_edge(func: &mut Function, cfg: &mut Cfg, node: Node, which: usize) -> Inst {
-    let edge = cfg.predecessors(node)[which];
-    if func.dfg.insts[edge.branch].opcode() == Opcode::Jump {
-        return edge.branch;
-    }
-    let (source, target) = (cfg.block(edge.from()), cfg.block(node));
+/// Puts a new block on an edge. Gives it, and the jump that is all that it holds.
+pub(crate) fn split_edge(func: &mut Editor, edge: Edge) -> (Block, Inst) {
+    let func = func.splitting_edges();
+    let source = func.layout.inst_block(edge.branch).expect("the branch is in the layout");
+    let target = edge.call(&func.dfg).block(&func.dfg.value_lists);
     let block = new_block(func, source, func.layout.is_cold(source) || func.layout.is_cold(target));
     // A `try_call`'s results exist only as arguments, so the new block must pass them on.
     let mut onward: Args = edge.call(&func.dfg).args(&func.dfg.value_lists).collect();
@@ -63,9 +65,8 @@ pub(crate) fn point_on_edge(func: &mut Function, cfg: &mut Cfg, node: Node, whic
     }
     let (call, pool) = call_mut(&mut func.dfg, edge);
     *call = BlockCall::new(block, special, pool);
-    let jump = before(func, edge.branch).at_bottom(block).ins().jump(target, &onward);
-    cfg.note_split(node, which, block, jump);
-    jump
+    let srcloc = func.srcloc(edge.branch);
+    (block, locate(FuncCursor::new(func).at_bottom(block), srcloc).ins().jump(target, &onward))
 }
 
 /// What becomes of a block parameter.
@@ -77,21 +78,24 @@ pub(crate) enum Fate {
     Become(Value),
 }
 
-/// Gives each of a node's parameters its fate.
-pub(crate) fn prune_params(func: &mut Function, cfg: &Cfg, node: Node, fates: &[Fate]) {
-    let block = cfg.block(node);
-    for &edge in cfg.predecessors(node) {
-        let (call, pool) = call_mut(&mut func.dfg, edge);
+/// Gives each of a block's parameters its fate. `edges` are all those into it.
+pub(crate) fn prune_params(func: &mut Editor, block: Block, edges: &[Edge], fates: &[Fate]) {
+    if let Some(edits) = func.note() {
+        edits.has_lost_params = true;
+    }
+    let dfg = &mut func.unlogged().dfg;
+    for &edge in edges {
+        let (call, pool) = call_mut(dfg, edge);
         let kept = call.args(pool).zip(fates).filter(|it| *it.1 == Fate::Keep);
         let kept: Args = kept.map(|it| it.0).collect();
         call.clear(pool);
         call.extend(kept, pool);
     }
-    let params = SmallVec::<[Value; 8]>::from_slice(func.dfg.block_params(block));
-    func.dfg.detach_block_params(block).clear(&mut func.dfg.value_lists);
+    let params = SmallVec::<[Value; 8]>::from_slice(dfg.block_params(block));
+    dfg.detach_block_params(block).clear(&mut dfg.value_lists);
     for (&param, &fate) in params.iter().zip(fates) {
         match fate {
-            Fate::Keep => func.dfg.attach_block_param(block, param),
+            Fate::Keep => func.unlogged().dfg.attach_block_param(block, param),
             Fate::Become(value) => alias(func, param, value),
             Fate::Drop => {}
         }
@@ -113,8 +117,8 @@ pub(crate) fn merge_into(func: &mut Function, jump: Inst, block: Block) {
 }
 
 /// Removes the blocks that the graph does not reach, since they may use values that passes delete.
-pub(crate) fn remove_unreachable(func: &mut Function, cfg: &Cfg) {
-    let mut cursor = FuncCursor::new(func);
+pub(crate) fn remove_unreachable(func: &mut Editor, cfg: &Cfg) {
+    let mut cursor = FuncCursor::new(func.unlogged());
     while let Some(block) = cursor.next_block() {
         if cfg.node(block).is_none() {
             cursor.prev_block();
@@ -124,8 +128,8 @@ pub(crate) fn remove_unreachable(func: &mut Function, cfg: &Cfg) {
 }
 
 /// Gives every edge a list of arguments of its own. A frontend may reuse one, or a whole table.
-pub(crate) fn unshare(func: &mut Function, cfg: &Cfg) {
-    let dfg = &mut func.dfg;
+pub(crate) fn unshare(func: &mut Editor, cfg: &Cfg) {
+    let dfg = &mut func.unlogged().dfg;
     for node in cfg.nodes() {
         let pool = &mut dfg.value_lists;
         match &mut dfg.insts[cfg.terminator(node)] {

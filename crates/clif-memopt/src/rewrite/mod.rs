@@ -2,10 +2,11 @@
 
 pub(crate) mod assemble;
 pub(crate) mod edges;
+pub(crate) mod editor;
 pub(crate) mod expand;
 pub(crate) mod imports;
 pub(crate) mod slots;
 pub(crate) mod splice;
-pub(crate) mod ssa;
+
 pub(crate) mod transfer;
 pub(crate) mod values;

@@ -1,5 +1,6 @@
 //! Moves slots, and points single operands elsewhere.
 
+use super::editor::Editor;
 use super::transfer::Transfer;
 use super::values::{addressing, before, offset_by, replace};
 use crate::analysis::cfg::Cfg;
@@ -18,7 +19,7 @@ pub(crate) fn reset_moves(moves: &mut Moves, func: &Function) {
 }
 
 /// Rewrites every `stack_addr` of a slot that moves.
-pub(crate) fn readdress(func: &mut Function, cfg: &Cfg, moves: &Moves) {
+pub(crate) fn readdress(func: &mut Editor, cfg: &Cfg, moves: &Moves) {
     if moves.iter().enumerate().all(|(index, &it)| it == (StackSlot::new(index), 0)) {
         return;
     }
@@ -37,9 +38,10 @@ pub(crate) fn readdress(func: &mut Function, cfg: &Cfg, moves: &Moves) {
             if (0..func.sized_stack_slots[slot].size.into()).contains(&offset)
                 && offset <= i32::MAX.into()
             {
-                func.replace(inst).stack_addr(ty, slot, offset as i32);
+                func.instructions_mut().replace(inst).stack_addr(ty, slot, offset as i32);
             } else {
                 // A `stack_addr` has to point inside its slot.
+                func.instructions_mut();
                 let at = &mut before(func, inst);
                 let start = at.ins().stack_addr(ty, slot, 0);
                 let address = offset_by(at, start, offset);
@@ -63,10 +65,10 @@ pub(crate) fn can_redirect(func: &Function, scan: &Scan, op: &Op) -> bool {
 }
 
 /// Makes an op's range start at `address + offset`.
-pub(crate) fn redirect(func: &mut Function, op: &Op, address: Value, offset: i64) {
+pub(crate) fn redirect(func: &mut Editor, op: &Op, address: Value, offset: i64) {
     if Access::decode(&func.dfg, op.inst).is_some() {
         let (address, offset) = addressing(&mut before(func, op.inst), address, offset);
-        return Access::redirect(&mut func.dfg, op.inst, address, offset);
+        return Access::redirect(func.change(op.inst), op.inst, address, offset);
     }
     let address = offset_by(&mut before(func, op.inst), address, offset);
     if is_transfer(op) {
@@ -74,6 +76,6 @@ pub(crate) fn redirect(func: &mut Function, op: &Op, address: Value, offset: i64
         *(if op.kind == Kind::CopyFrom { &mut call.from } else { &mut call.to }) = address;
         call.write_back(func);
     } else {
-        func.dfg.inst_args_mut(op.inst)[usize::from(op.operand)] = address;
+        func.change(op.inst).inst_args_mut(op.inst)[usize::from(op.operand)] = address;
     }
 }

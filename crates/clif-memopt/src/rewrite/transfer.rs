@@ -1,6 +1,7 @@
 //! Edits to copies and fills, and the loads and stores that stand in for them.
 
 use super::assemble::assemble;
+use super::editor::Editor;
 use super::values::{addressing, before, offset_by, replace};
 use crate::model::access::Flags;
 use crate::model::bytes::{Bytes, Part, Parts, WIDEST, carrier, clip};
@@ -27,24 +28,24 @@ impl Transfer {
         Self { inst, to, from, length }
     }
 
-    pub(crate) fn remove(self, func: &mut Function) {
+    pub(crate) fn remove(self, func: &mut Editor) {
         replace(func, self.inst, self.to);
     }
 
     /// Makes the call take these operands. Users of its result keep the old destination.
-    pub(crate) fn write_back(self, func: &mut Function) {
+    pub(crate) fn write_back(self, func: &mut Editor) {
         let old = Self::of(func, self.inst);
         if let Some(&result) = func.dfg.inst_results(self.inst).first() {
-            func.dfg.replace_result(result, I64);
+            func.change(self.inst).replace_result(result, I64);
             super::values::alias(func, result, old.to);
         }
-        let args = func.dfg.inst_args_mut(self.inst);
+        let args = func.change(self.inst).inst_args_mut(self.inst);
         let first = args.len() - 3;
         args[first..].copy_from_slice(&[self.to, self.from, self.length]);
     }
 
     /// Leaves only the bytes from `start` to `end` to be written.
-    pub(crate) fn trim(mut self, func: &mut Function, is_fill: bool, start: u32, end: u32) {
+    pub(crate) fn trim(mut self, func: &mut Editor, is_fill: bool, start: u32, end: u32) {
         let ty = func.dfg.value_type(self.length);
         let at = &mut before(func, self.inst);
         self.length = at.ins().iconst(ty, (u64::from(end - start) & mask(ty)) as i64);

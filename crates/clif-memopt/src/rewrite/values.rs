@@ -1,5 +1,7 @@
 //! Replacing, removing and recomputing values.
 
+use super::assemble::assemble;
+use super::editor::Editor;
 use crate::analysis::cfg::{Cfg, Node};
 use crate::analysis::dominators::Dominators;
 use crate::limits;
@@ -8,20 +10,20 @@ use crate::model::effect::Effect;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{
-    Function, Inst, InstBuilder, InstructionData, Opcode, SourceLoc, Value, ValueDef,
+    Function, Inst, InstBuilder, InstructionData, Opcode, SourceLoc, Type, Value, ValueDef,
     ValueLabelAssignments,
 };
 use smallvec::SmallVec;
 
 /// A cursor that inserts before `inst`, with its source location.
-pub(crate) fn before(func: &mut Function, inst: Inst) -> FuncCursor<'_> {
+pub(crate) fn before(func: &mut Editor, inst: Inst) -> FuncCursor<'_> {
     before_as(func, inst, inst)
 }
 
 /// A cursor that inserts before `inst`, with the source location of `original`.
-pub(crate) fn before_as(func: &mut Function, inst: Inst, original: Inst) -> FuncCursor<'_> {
+pub(crate) fn before_as(func: &mut Editor, inst: Inst, original: Inst) -> FuncCursor<'_> {
     let srcloc = func.srcloc(original);
-    locate(FuncCursor::new(func).at_inst(inst), srcloc)
+    locate(func.cursor(inst), srcloc)
 }
 
 /// Gives a cursor a source location. Cranelift would take "none" for the function's base, and
@@ -31,14 +33,18 @@ pub(crate) fn locate(cursor: FuncCursor<'_>, srcloc: SourceLoc) -> FuncCursor<'_
 }
 
 /// A cursor that inserts after `inst`, which is not a terminator, with its source location.
-pub(crate) fn after(func: &mut Function, inst: Inst) -> FuncCursor<'_> {
+pub(crate) fn after(func: &mut Editor, inst: Inst) -> FuncCursor<'_> {
     let next = func.layout.next_inst(inst).expect("a terminator follows");
     before_as(func, next, inst)
 }
 
 /// Makes a value that has lost its definition another name for `new`.
 #[inline]
-pub(crate) fn alias(func: &mut Function, old: Value, new: Value) {
+pub(crate) fn alias(func: &mut Editor, old: Value, new: Value) {
+    if let Some(edits) = func.note() {
+        edits.aliases.push((old, new));
+    }
+    let func = func.unlogged();
     if func.dfg.values_labels.is_some() {
         move_labels(func, old, func.dfg.resolve_aliases(new));
     }
@@ -62,17 +68,12 @@ fn move_labels(func: &mut Function, old: Value, new: Value) {
 }
 
 /// Removes an instruction. Its result, if it has one, becomes `value`.
-pub(crate) fn replace(func: &mut Function, inst: Inst, value: Value) {
+pub(crate) fn replace(func: &mut Editor, inst: Inst, value: Value) {
     if let Some(&result) = func.dfg.inst_results(inst).first() {
-        func.dfg.clear_results(inst);
+        func.unlogged().dfg.clear_results(inst);
         alias(func, result, value);
     }
-    remove(func, inst);
-}
-
-/// Removes an instruction whose results are unused.
-pub(crate) fn remove(func: &mut Function, inst: Inst) {
-    func.layout.remove_inst(inst);
+    func.remove(inst);
 }
 
 /// Inserts a copy of an instruction that is not a branch through a table.
@@ -102,10 +103,10 @@ pub(crate) fn opaque(at: &mut FuncCursor, value: Value, extension: Extension) ->
 }
 
 /// Makes sure that a narrow operand has its upper bits extended in its register.
-pub(crate) fn extend_operand(func: &mut Function, (inst, index, how): (Inst, usize, Extension)) {
+pub(crate) fn extend_operand(func: &mut Editor, (inst, index, how): (Inst, usize, Extension)) {
     let value = func.dfg.inst_args(inst)[index];
     let extended = opaque(&mut before(func, inst), value, how);
-    func.dfg.inst_args_mut(inst)[index] = extended;
+    func.change(inst).inst_args_mut(inst)[index] = extended;
 }
 
 /// `address + offset`.
@@ -190,4 +191,31 @@ pub(crate) fn recompute(
     let copy = duplicate(at, inst);
     at.func.dfg.inst_args_mut(copy).copy_from_slice(&args);
     at.func.dfg.first_result(copy)
+}
+
+/// The zeros that edges pass for bytes that were never written. Any other value would do as well.
+#[derive(Default)]
+pub(crate) struct Placeholders(SmallVec<[Value; 4]>);
+
+impl Placeholders {
+    pub(crate) fn of_type(&mut self, func: &mut Editor, ty: Type) -> Value {
+        let is_present =
+            |value| func.dfg.value_def(value).inst().and_then(|it| func.layout.inst_block(it));
+        self.0.retain(|it| is_present(*it).is_some());
+        self.0.iter().copied().find(|&it| func.dfg.value_type(it) == ty).unwrap_or_else(|| {
+            let zero = assemble(&mut at_entry(func), ty, &[]);
+            self.0.push(zero);
+            zero
+        })
+    }
+
+    pub(crate) fn contains(&self, value: Value) -> bool {
+        self.0.contains(&value)
+    }
+}
+
+/// A cursor that inserts before all other instructions.
+pub(crate) fn at_entry(func: &mut Editor) -> FuncCursor<'_> {
+    let first = func.layout.entry_block().and_then(|it| func.layout.first_inst(it));
+    func.cursor(first.expect("a function has an entry"))
 }

@@ -66,12 +66,13 @@ impl Walk<'_> {
         let size = self.length(call.args[2]);
         self.number(call.args[2]);
         self.operand(call.args[0]);
+        let end = Op { size, is_transfer: true, ..self.blank(Kind::CopyFrom) };
         let write = if role == Role::Memset {
-            Op { size, value: self.number(call.args[1]).into(), ..self.blank(Kind::Fill) }
+            Op { kind: Kind::Fill, value: self.number(call.args[1]).into(), ..end }
         } else {
             self.operand(call.args[1]);
-            self.through(call, 1, Op { size, ..self.blank(Kind::CopyFrom) });
-            Op { size, is_move: role == Role::Memmove, ..self.blank(Kind::CopyTo) }
+            self.through(call, 1, end);
+            Op { kind: Kind::CopyTo, is_move: role == Role::Memmove, ..end }
         };
         let origin = self.through(call, 0, write);
         if self.func.dfg.has_results(self.inst) {

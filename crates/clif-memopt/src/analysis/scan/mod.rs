@@ -3,18 +3,17 @@
 //! Each [`Op`] is one effect on one range, so an instruction may have several in a row: a copy
 //! is a read and a write, and a described call is its reads, its writes and the call itself.
 //! Passes search this list and never decode instructions to learn what they touch.
-//!
-//! A pass that only removes instructions may keep the scan by marking their ops as gone. Uses and
-//! escapes are then overestimated, which is safe.
 
 mod calls;
 mod objects;
 mod pointers;
 mod roots;
+mod update;
 mod volatile;
 mod walk;
 
 pub(crate) use objects::{Hull, Object, ObjectData, ObjectKind, Origin};
+pub(crate) use update::Edits;
 pub(crate) use walk::{Marker, Surroundings};
 
 use super::accessible::Mappings;
@@ -23,10 +22,9 @@ use super::alias::{AfterTrap, Place};
 use super::cfg::Node;
 use super::writes::Summaries;
 use crate::Map;
-use crate::model::value::resolve;
 use alloc::vec::Vec;
 use core::ops::Range;
-use cranelift_codegen::ir::{AliasRegion, DataFlowGraph, Inst, StackSlot, TrapCode, Value};
+use cranelift_codegen::ir::{AliasRegion, Block, DataFlowGraph, Inst, StackSlot, TrapCode, Value};
 use cranelift_entity::packed_option::PackedOption;
 use cranelift_entity::{EntityRef, PrimaryMap};
 
@@ -76,7 +74,7 @@ pub(crate) enum Kind {
     Trap,
     /// A return or tail call.
     Return,
-    /// An op that a pass has removed.
+    /// An op that the running pass has removed.
     Gone,
 }
 
@@ -93,14 +91,16 @@ pub(crate) struct Op {
     pub(crate) may_stray: bool,
     /// For a callee's write to any memory, whether the callee is known to unmap none.
     pub(crate) keeps_mappings: bool,
+    /// Whether its instruction is a plain copy or fill.
+    pub(crate) is_transfer: bool,
     /// For a copy's destination, whether the source may overlap it.
     pub(crate) is_move: bool,
     /// Whether the running pass has pointed it elsewhere, so that it may not be what it says.
     pub(crate) is_redirected: bool,
     /// The code with which an access reports a fault.
     pub(crate) trap: Option<TrapCode>,
-    /// Whether a search for a proof that it cannot fault has failed.
-    pub(super) is_unproved: bool,
+    /// Whether there has been a search for a proof that it cannot fault. Success clears `trap`.
+    pub(super) has_sought_proof: bool,
     /// Without this or an origin, the range is all memory that can be reached, or all of `region`.
     pub(crate) address: PackedOption<Value>,
     pub(crate) offset: i32,
@@ -169,10 +169,13 @@ enum Arrivals {
     Different,
 }
 
-/// Which kinds of work a function offers, so that passes with none are skipped.
+/// Which kinds of work a function offers, so that passes with none are skipped. It may still count
+/// accesses that have been removed.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Census {
     pub(crate) instructions: u32,
+    pub(crate) blocks: u32,
+    pub(crate) has_cycles: bool,
     pub(crate) loads: u32,
     pub(crate) stores: u32,
     pub(crate) trapping_stores: u32,
@@ -197,18 +200,22 @@ pub(crate) struct Census {
     pub(crate) has_volatile: bool,
     /// Whether a load is marked `can_move`.
     pub(crate) has_movable_load: bool,
+    pub(crate) has_extended_load: bool,
     pub(crate) has_spectre_guard: bool,
     pub(crate) inspects_frame: bool,
     /// Whether control may arrive somewhere other than by the graph's edges.
     pub(crate) has_hidden_edges: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Scan {
     /// In reverse postorder of their blocks, then in program order.
     pub(crate) ops: Vec<Op>,
     /// The range of each op, once [`locate`](Self::locate) has run.
     pub(crate) places: Vec<Place>,
+    pub(crate) is_located: bool,
+    /// Whether `bounds` has been filled.
+    pub(crate) is_bounded: bool,
     pub(crate) objects: PrimaryMap<Object, ObjectData>,
     pub(crate) census: Census,
     pub(crate) addresses: Addresses,
@@ -223,7 +230,10 @@ pub(crate) struct Scan {
     pub(super) mappings: Mappings,
     pub(super) summaries: Summaries,
     pub(super) after_trap: AfterTrap,
+    /// For each node, its block and the position of its first op.
+    blocks: Vec<Block>,
     starts: Vec<u32>,
+    previous: update::Previous,
     values: Vec<ValueData>,
     /// The pointers that meet in each choice.
     choice_inputs: Vec<Origin>,
@@ -253,7 +263,10 @@ impl Scan {
     /// The position of the [`Kind::Load`] that defines a value.
     pub(crate) fn load_of(&self, value: Value) -> Option<usize> {
         let at = self.value(value)?.load.checked_sub(1)? as usize;
-        (self.ops[at].kind == Kind::Load).then_some(at)
+        self.ops
+            .get(at)
+            .is_some_and(|op| op.kind == Kind::Load && op.value() == value)
+            .then_some(at)
     }
 
     /// Whether a load is there only to trap.
@@ -301,21 +314,6 @@ impl Scan {
     pub(crate) fn is_slot_address(&self, value: Value) -> bool {
         let kind = self.origin(value).object().map(|it| self.objects[it].kind);
         matches!(kind, Some(ObjectKind::Slot(_) | ObjectKind::Choice { .. }))
-    }
-
-    /// Makes the ops name values, not the aliases that those have become.
-    pub(crate) fn resolve_aliases(&mut self, dfg: &DataFlowGraph) {
-        for op in &mut self.ops {
-            op.value = op.value.map(|it| resolve(dfg, it)).into();
-            op.address = op.address.map(|it| resolve(dfg, it)).into();
-        }
-    }
-
-    /// Marks all the ops of the instruction that has the op at `at` as removed.
-    pub(crate) fn forget(&mut self, at: usize) {
-        for at in self.ops_of(at) {
-            self.ops[at].erase();
-        }
     }
 
     /// The positions of all the ops of the instruction that has the op at `at`.

@@ -86,8 +86,8 @@ pub(crate) struct ObjectData {
     pub(crate) is_indexed: bool,
     /// Whether it is an input of a choice, whose escapes are then not all recorded in order.
     pub(crate) is_chosen: bool,
-    /// Whether some `stack_addr` names it.
-    pub(crate) is_named: bool,
+    /// How many `stack_addr`s name it.
+    pub(super) names: u32,
     pub(crate) has_tagged_store: bool,
     /// Whether its accesses must all stay as they are.
     pub(crate) is_pinned: bool,
@@ -130,7 +130,7 @@ impl ObjectData {
             is_traced: true,
             is_indexed: false,
             is_chosen: false,
-            is_named: false,
+            names: 0,
             has_tagged_store: false,
             is_pinned: false,
             accessed: Hull::EMPTY,
@@ -143,6 +143,10 @@ impl ObjectData {
             ObjectKind::Slot(slot) => Some(slot),
             _ => None,
         }
+    }
+
+    pub(crate) fn is_named(&self) -> bool {
+        self.names > 0
     }
 
     /// Whether every access to it is one of its own ops.

@@ -35,7 +35,7 @@ impl Walk<'_> {
     #[inline(always)]
     pub(super) fn stack_addr(&mut self, slot: StackSlot, offset: i64) {
         let object = Scan::slot_object(slot);
-        self.scan.objects[object].is_named = true;
+        self.scan.objects[object].names += 1;
         self.scan.census.slot_addresses += 1;
         self.define(Origin::start_of(object).plus(offset));
     }

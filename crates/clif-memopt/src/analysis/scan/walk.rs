@@ -65,6 +65,7 @@ impl Scan {
     pub(crate) fn compute(&mut self, func: &Function, cfg: &Cfg, around: &Surroundings) {
         restart(&mut self.ops, func.dfg.num_insts() / 2);
         self.places.clear();
+        (self.is_located, self.is_bounded) = (false, false);
         self.follows_wait.clear();
         self.escapes.clear();
         if !self.bounds.is_empty() {
@@ -79,11 +80,17 @@ impl Scan {
         reset(&mut self.values, func.dfg.num_values(), ValueData::default());
         self.declare_objects(func, cfg, around.own);
 
-        let inst = Inst::new(0);
-        let mut walk = Walk { scan: self, func, cfg, around, node: 0, inst, first_op: 0 };
+        let mut walk = Walk::new(self, func, cfg, around);
         cfg.nodes().for_each(|node| walk.block(node));
-        self.starts.push(self.ops.len() as u32);
+        self.conclude(func, cfg, around);
+    }
 
+    /// Works out what can be known only once all the ops are listed.
+    pub(super) fn conclude(&mut self, func: &Function, cfg: &Cfg, around: &Surroundings) {
+        self.starts.push(self.ops.len() as u32);
+        self.blocks.clear();
+        self.blocks.extend(cfg.nodes().map(|node| cfg.block(node)));
+        (self.census.blocks, self.census.has_cycles) = (cfg.len() as u32, cfg.has_cycles);
         self.settle_choices();
         self.find_stray_accesses();
         self.pin_roots(func, &around.roots);
@@ -119,22 +126,40 @@ impl Scan {
     }
 }
 
-impl Walk<'_> {
-    fn block(&mut self, node: Node) {
+impl<'a> Walk<'a> {
+    pub(super) fn new(
+        scan: &'a mut Scan,
+        func: &'a Function,
+        cfg: &'a Cfg,
+        around: &'a Surroundings<'a>,
+    ) -> Self {
+        Self { scan, func, cfg, around, node: 0, inst: Inst::new(0), first_op: 0 }
+    }
+
+    pub(super) fn enter(&mut self, node: Node) {
         self.node = node;
         self.first_op = self.scan.ops.len() as u32;
         self.scan.starts.push(self.first_op);
+    }
+
+    fn block(&mut self, node: Node) {
+        self.enter(node);
         if node > 0 {
             self.settle_params();
         }
         let mut next = self.func.layout.first_inst(self.cfg.block(node));
         while let Some(inst) = next {
             next = self.func.layout.next_inst(inst);
-            self.inst = inst;
-            self.first_op = self.scan.ops.len() as u32;
-            self.scan.census.instructions += 1;
-            self.instruction(inst);
+            self.visit(inst);
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn visit(&mut self, inst: Inst) {
+        self.inst = inst;
+        self.first_op = self.scan.ops.len() as u32;
+        self.scan.census.instructions += 1;
+        self.instruction(inst);
     }
 
     #[inline(always)]
@@ -214,6 +239,7 @@ impl Walk<'_> {
         if data.load != 0 || data.is_extended_load {
             self.scan.values[self.func.dfg.first_result(self.inst).index()].is_extended_load = true;
             self.scan.extensions.push(self.inst);
+            self.scan.census.has_extended_load = true;
         }
     }
 
@@ -298,10 +324,11 @@ impl Walk<'_> {
             alignment: 0,
             may_stray: false,
             keeps_mappings: false,
+            is_transfer: false,
             is_move: false,
             is_redirected: false,
             trap: None,
-            is_unproved: false,
+            has_sought_proof: false,
             address: None.into(),
             offset: 0,
             operand: 0,

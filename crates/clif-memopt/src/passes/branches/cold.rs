@@ -12,7 +12,6 @@ use crate::rule::Rule;
 use crate::unit::Unit;
 
 pub(crate) fn mark(unit: &mut Unit) {
-    let rewrites = unit.gate.rewrites;
     for at in unit.scan.ops_in(0).end..unit.scan.ops.len() {
         let op = unit.scan.ops[at];
         let block = unit.cfg.block(op.node());
@@ -22,10 +21,7 @@ pub(crate) fn mark(unit: &mut Unit) {
                 .is_some_and(|it| unit.around.callees.of(unit.func, &it).is_cold)
             && unit.allow(Rule::MarkCold, block)
         {
-            unit.func.layout.set_cold(block);
+            unit.func.mark_cold(block);
         }
-    }
-    if unit.gate.rewrites != rewrites {
-        unit.frequencies_changed();
     }
 }

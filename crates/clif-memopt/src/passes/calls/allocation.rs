@@ -15,7 +15,7 @@ use crate::model::call::Call;
 use crate::model::constant::constant;
 use crate::rewrite::assemble::resize;
 use crate::rewrite::transfer::Transfer;
-use crate::rewrite::values::{before, remove};
+use crate::rewrite::values::before;
 use crate::rule::Rule;
 use crate::unit::Unit;
 use alloc::vec::Vec;
@@ -45,8 +45,7 @@ pub(super) fn run(unit: &mut Unit) {
                     && unit.allow(Rule::RemoveAllocation, op.inst)
                 {
                     for at in own.iter().map(|it| it.1).chain([at]) {
-                        remove(unit.func, unit.scan.ops[at].inst);
-                        unit.scan.forget(at);
+                        unit.remove_op(at);
                     }
                 }
             }
@@ -85,9 +84,8 @@ fn allocate_zeroed(unit: &mut Unit, fill: usize) -> Option<()> {
         let at = &mut before(unit.func, malloc.inst);
         let args = [at.ins().iconst(I64, 1), resize(at, I64, size)];
         calloc.take_over(unit.func, malloc.inst, &args);
-        call.remove(unit.func);
-        unit.scan.ops[def_node].kind = Kind::Zero;
-        unit.scan.forget(fill);
+        unit.remove_op(fill);
+        unit.supersede_op(def_node);
     }
     Some(())
 }

@@ -19,9 +19,9 @@ use crate::analysis::scan::Kind;
 use crate::facts::{FunctionFacts, Ownership};
 use crate::limits;
 use crate::model::call::{Call, is_observed};
-use crate::model::volatile::is_mark;
+use crate::model::volatile::real_regions;
 use crate::rewrite::transfer::copy_inline;
-use crate::rewrite::values::{before, remove};
+use crate::rewrite::values::before;
 use crate::rule::Rule;
 use crate::unit::Unit;
 use alloc::vec::Vec;
@@ -33,10 +33,7 @@ pub(super) fn run(unit: &mut Unit) {
     };
     let mut clones: Vec<usize> = (0..unit.scan.ops.len()).filter(is_clone).collect();
     // What a clone owns may be accessed under another region than what its original owns.
-    if clones.is_empty()
-        || unit.func.dfg.alias_regions.iter().filter(|it| !is_mark(&unit.func.dfg, it.0)).count()
-            > 1
-    {
+    if clones.is_empty() || real_regions(&unit.func.dfg).count() > 1 {
         return;
     }
     unit.need_places();
@@ -90,17 +87,14 @@ fn cancel(unit: &mut Unit, clone: usize) -> Option<()> {
     let &[to, from, ..] = Call::decode(unit.func, inst)?.args else { return None };
     unit.allow(Rule::CancelCloneDrop, inst).then_some(())?;
     copy_inline(&mut before(unit.func, inst), to, from, bytes);
-    remove(unit.func, inst);
+    unit.func.remove(inst);
     // The copy still reads and writes the cells.
     for at in unit.scan.ops_of(clone) {
         if unit.scan.ops[at].address.is_none() {
-            unit.scan.ops[at].erase();
+            unit.forget_op(at);
         }
     }
-    for drop in drops {
-        remove(unit.func, unit.scan.ops[drop].inst);
-        unit.scan.forget(drop);
-    }
+    drops.into_iter().for_each(|drop| unit.remove_op(drop));
     Some(())
 }
 

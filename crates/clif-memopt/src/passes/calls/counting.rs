@@ -17,7 +17,7 @@ use crate::model::access::{Access, Flags};
 use crate::model::call::Call;
 use crate::model::constant::constant;
 use crate::rewrite::imports::{Helper, signature};
-use crate::rewrite::values::{before, offset_by, remove, replace};
+use crate::rewrite::values::{before, offset_by, replace};
 use crate::rule::Rule;
 use crate::unit::Unit;
 use cranelift_codegen::ir::types::I64;
@@ -120,8 +120,7 @@ fn delay_retain(
         let is_void = !unit.func.dfg.has_results(last);
         (is_void && sighted.is_empty() && unit.allow(Rule::CancelRetainRelease, first))
             .then_some(())?;
-        remove(unit.func, last);
-        unit.scan.forget(stop);
+        unit.remove_op(stop);
     } else {
         let call = call_to(unit, stop, runtime.autorelease.as_ref(), 1)
             .filter(|it| is_retained(unit, first, object, it.args[0]))?;
@@ -129,8 +128,7 @@ fn delay_retain(
         (sighted.is_empty() && unit.allow(Rule::FuseRetainAutorelease, first)).then_some(())?;
         fused.take_over(unit.func, last, &[object]);
     }
-    replace(unit.func, first, object);
-    unit.scan.forget(retain);
+    unit.replace_op(retain, object);
     Some(())
 }
 
@@ -156,7 +154,7 @@ fn store_strong(
     let is_shaped = op.kind == Kind::Store
         && op.size == 8
 // The cell holds a reference, and so is no count.
-&& sighted.iter().all(|&at| at == load || at == store)
+        && sighted.iter().all(|&at| at == load || at == store)
         && is_retained(unit, first, new, op.value())
         && (block.start..store).contains(&load)
         && store - load <= limits::CALL_DELAY_OPS
@@ -174,10 +172,8 @@ fn store_strong(
     let access = Access::of(&unit.func.dfg, op.inst);
     let address = offset_by(&mut before(unit.func, last), access.address, access.offset.into());
     fused.take_over(unit.func, last, &[address, new]);
-    remove(unit.func, op.inst);
-    replace(unit.func, first, new);
-    unit.scan.forget(store);
-    unit.scan.forget(retain);
+    unit.remove_op(store);
+    unit.replace_op(retain, new);
     Some(())
 }
 
@@ -190,7 +186,6 @@ fn init_weak(unit: &mut Unit, runtime: &RefCounting, at: usize) {
     if constant(&unit.func.dfg, object) == Some(0) && unit.allow(Rule::StoreNullForWeak, inst) {
         Flags::NO_TRAP.store(&mut before(unit.func, inst), object, cell, 0);
         replace(unit.func, inst, object);
-        // It still writes the cell, though the instruction is gone.
-        unit.scan.ops[at].kind = Kind::Write;
+        unit.supersede_op(at);
     }
 }

@@ -18,13 +18,12 @@ pub(crate) use results::reuse as reuse_results;
 use crate::analysis::scan::Kind;
 use crate::model::call::{Call, CallTarget};
 use crate::model::constant::definition;
-use crate::rewrite::values::remove;
+use crate::passes::Changed;
 use crate::rule::Rule;
 use crate::unit::Unit;
 use cranelift_codegen::ir::{ExceptionTableData, InstructionData, Opcode};
 
-pub(crate) fn run(unit: &mut Unit) {
-    let rewrites = unit.gate.rewrites;
+pub(crate) fn run(unit: &mut Unit) -> Changed {
     for at in 0..unit.scan.ops.len() {
         match unit.scan.ops[at].kind {
             Kind::Call { leaves: false } => {
@@ -44,9 +43,7 @@ pub(crate) fn run(unit: &mut Unit) {
     if unit.around.callees.has_descriptions() {
         clones::run(unit);
     }
-    if unit.gate.rewrites != rewrites {
-        unit.instructions_changed();
-    }
+    Changed::USES.and(Changed::SLOTS).and(Changed::CALLEES)
 }
 
 fn remove_if_unused(unit: &mut Unit, at: usize) {
@@ -55,8 +52,7 @@ fn remove_if_unused(unit: &mut Unit, at: usize) {
         && !unit.func.dfg.insts[inst].opcode().is_terminator()
         && scan.ops[scan.ops_of(at)].iter().all(|op| !op.is_writer() && !op.is_volatile);
     if is_idle && unit.allow(Rule::RemoveIdleCall, inst) {
-        remove(unit.func, inst);
-        unit.scan.forget(at);
+        unit.remove_op(at);
     }
 }
 

@@ -53,7 +53,7 @@ pub(crate) fn reuse(unit: &mut Unit) {
         return;
     }
     unit.need_dominators();
-    let rewrites = unit.gate.rewrites;
+
     let mut latest = Map::<Value, (Node, Value)>::default();
     for node in unit.cfg.nodes() {
         let mut next = unit.func.layout.first_inst(unit.cfg.block(node));
@@ -68,7 +68,10 @@ pub(crate) fn reuse(unit: &mut Unit) {
                 let values: SmallVec<[Value; 8]> =
                     dfg.inst_values(inst).map(|it| newer(it).unwrap_or(it)).collect();
                 if unit.allow(Rule::ReuseResult, inst) {
-                    unit.func.dfg.overwrite_inst_values(inst, values.into_iter());
+                    unit.func
+                        .instructions_mut()
+                        .dfg
+                        .overwrite_inst_values(inst, values.into_iter());
                 }
             }
             if let Some(&arg) = calls.get(&inst) {
@@ -76,8 +79,5 @@ pub(crate) fn reuse(unit: &mut Unit) {
             }
         }
         latest.clear();
-    }
-    if unit.gate.rewrites != rewrites {
-        unit.instructions_changed();
     }
 }

@@ -10,7 +10,7 @@ use crate::limits;
 use crate::model::access::Access;
 use crate::model::constant::{constant, definition};
 use crate::model::data::{Pointee, data_at};
-use crate::rewrite::values::{before, replace};
+use crate::rewrite::values::before;
 use crate::rule::Rule;
 use crate::unit::Unit;
 use cranelift_codegen::ir::types::I64;
@@ -35,8 +35,7 @@ pub(super) fn fold_callee(unit: &mut Unit, address: Value) -> Option<()> {
     };
     let callee = unit.func.import_function(callee);
     let value = before(unit.func, inst).ins().func_addr(I64, callee);
-    replace(unit.func, inst, value);
-    unit.scan.forget(load);
+    unit.replace_op(load, value);
     Some(())
 }
 

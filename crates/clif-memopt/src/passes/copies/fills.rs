@@ -9,7 +9,7 @@
 use crate::analysis::scan::{Kind, UNKNOWN_SIZE};
 use crate::model::bytes::{Bytes, Part};
 use crate::rewrite::transfer::Transfer;
-use crate::rewrite::values::{before, offset_by, remove};
+use crate::rewrite::values::{before, offset_by};
 use crate::rule::Rule;
 use crate::unit::Unit;
 use cranelift_codegen::ir::InstBuilder;
@@ -58,11 +58,7 @@ fn grow(unit: &mut Unit, fill: usize) {
             if unit.may_leave(at) || !unit.allow(Rule::GrowFill, other.inst) {
                 break;
             }
-            match other.kind {
-                Kind::Store => remove(unit.func, other.inst),
-                _ => Transfer::of(unit.func, other.inst).remove(unit.func),
-            }
-            unit.scan.forget(at);
+            unit.remove_op(at);
             let end = (start + i64::from(place.size)).max(range.size.into());
             range = range.slice(start.min(0), (end - start.min(0)) as u32);
         }
@@ -72,7 +68,7 @@ fn grow(unit: &mut Unit, fill: usize) {
         call.to = offset_by(at, call.to, range.offset.wrapping_sub(unit.scan.places[fill].offset));
         call.length = at.ins().iconst(I64, i64::from(range.size));
         call.write_back(unit.func);
-        unit.scan.places[fill] = range;
+        unit.resize_op(fill, range);
     }
 }
 
@@ -96,16 +92,16 @@ fn keep_tail(unit: &mut Unit, fill: usize) {
         return;
     }
     // The copy's destination now stands for the fill as well.
-    unit.scan.places[write] = unit.scan.places[write].slice(0, UNKNOWN_SIZE);
-    unit.scan.forget(fill);
+    unit.func.change(copy.inst);
+    unit.resize_op(write, unit.scan.places[write].slice(0, UNKNOWN_SIZE));
     if call.length == copy.length {
-        return call.remove(unit.func);
+        return unit.remove_op(fill);
     }
     // Its result is its destination, which may be used before the copy.
     call.write_back(unit.func);
     let next = unit.func.layout.next_inst(copy.inst).expect("a terminator follows");
-    unit.func.layout.remove_inst(op.inst);
-    unit.func.layout.insert_inst(op.inst, next);
+    unit.func.move_before(op.inst, next);
+    unit.forget_op(fill);
     let at = &mut before(unit.func, op.inst);
     let copied = at.ins().umin(call.length, copy.length);
     (call.to, call.length) = (at.ins().iadd(call.to, copied), at.ins().isub(call.length, copied));

@@ -19,6 +19,7 @@ use crate::analysis::alias::Place;
 use crate::analysis::reset;
 use crate::analysis::scan::{Kind, Op};
 use crate::limits;
+use crate::passes::Changed;
 use crate::rewrite::slots::{Moves, readdress, reset_moves};
 use crate::unit::Unit;
 use alloc::vec::Vec;
@@ -69,8 +70,12 @@ impl Scratch {
     }
 }
 
-pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
+pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) -> Changed {
     for _ in 0..limits::COPY_ROUNDS {
+        unit.need_scan();
+        if !runs::may_find(unit.scan) {
+            break;
+        }
         unit.need_places();
         unit.need_dominators();
         let rewrites = unit.gate.rewrites;
@@ -81,10 +86,11 @@ pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
             round(unit, scratch);
         }
         if unit.gate.rewrites == rewrites {
-            return;
+            break;
         }
-        unit.instructions_changed();
+        unit.commit();
     }
+    Changed::USES.and(Changed::SLOTS)
 }
 
 fn round(unit: &mut Unit, scratch: &mut Scratch) {

@@ -16,7 +16,7 @@ use crate::model::access::{Access, Flags};
 use crate::model::call::Call;
 use crate::model::constant::definition;
 use crate::rewrite::assemble::resize;
-use crate::rewrite::slots::{can_redirect, redirect};
+use crate::rewrite::slots::can_redirect;
 use crate::rewrite::transfer::Transfer;
 use crate::rewrite::values::before;
 use crate::rule::Rule;
@@ -124,12 +124,11 @@ fn try_reader(unit: &mut Unit, copy: &Copy, at: usize, inside: u32) {
         return;
     }
     if let Some(access) = Access::decode(&unit.func.dfg, op.inst) {
-        access.flags.plain().set_on(&mut unit.func.dfg, op.inst);
+        access.flags.plain().set_on(unit.func.change(op.inst), op.inst);
     }
     let source = unit.scan.ops[copy.read];
-    redirect(unit.func, &op, source.address(), i64::from(source.offset) + i64::from(inside));
-    unit.scan.places[at] = original;
-    unit.scan.ops[at].is_redirected = true;
+    let offset = i64::from(source.offset) + i64::from(inside);
+    unit.redirect_op(at, source.address(), offset, Some(original));
 }
 
 /// Makes a load at a variable offset in the copy read the original at that offset.
@@ -165,18 +164,13 @@ fn index_original(unit: &mut Unit, copy: &Copy, at: usize) -> Option<()> {
     unit.allow(Rule::LoadFromOriginal, op.inst).then_some(())?;
 
     let source = unit.scan.ops[copy.read];
-    Flags::NO_TRAP.set_on(&mut unit.func.dfg, op.inst);
+    Flags::NO_TRAP.set_on(unit.func.change(op.inst), op.inst);
     let cursor = &mut before(unit.func, op.inst);
     let address =
         indexes.into_iter().fold(source.address(), |sum, index| cursor.ins().iadd(sum, index));
-    redirect(
-        unit.func,
-        &op,
-        address,
-        i64::from(source.offset) + i64::from(start) - copy_start + i64::from(op.offset),
-    );
-    unit.scan.places[at] = copy.from;
-    (unit.scan.ops[at].kind, unit.scan.ops[at].is_redirected) = (Kind::Read, true);
+    let offset = i64::from(source.offset) + i64::from(start) - copy_start + i64::from(op.offset);
+    unit.redirect_op(at, address, offset, Some(copy.from));
+    unit.supersede_op(at);
     Some(())
 }
 
@@ -190,8 +184,7 @@ fn keep_apart(unit: &mut Unit, at: usize, original: &Place) -> bool {
         return false;
     };
     let length = resize(&mut before(unit.func, call.inst), I64, call.length);
-    memmove.take_over(unit.func, call.inst, &[call.to, call.from, length]);
-    unit.scan.ops[at + 1].is_move = true;
+    unit.make_move(at + 1, memmove, [call.to, call.from, length]);
     true
 }
 

@@ -3,11 +3,23 @@
 use super::Copy;
 use crate::analysis::accessible::Permission;
 use crate::analysis::address::Base;
-use crate::analysis::scan::{Kind, Op};
+use crate::analysis::scan::{Kind, Op, Scan};
 use crate::unit::Unit;
 use alloc::vec::Vec;
 
 const LONGEST_RUN: usize = 32;
+
+/// A quick test that spares a function the places: whether it has a copy or fill at all.
+pub(super) fn may_find(scan: &Scan) -> bool {
+    let is_in_slot = |op: &Op| scan.slot_of(op).is_some();
+    scan.ops.iter().any(|op| match op.kind {
+        Kind::CopyTo | Kind::Fill => true,
+        Kind::Store => {
+            scan.load_of(op.value()).is_some_and(|it| is_in_slot(op) || is_in_slot(&scan.ops[it]))
+        }
+        _ => false,
+    })
+}
 
 pub(super) fn find(unit: &Unit, copies: &mut Vec<Copy>) {
     copies.clear();

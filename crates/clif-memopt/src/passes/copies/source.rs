@@ -29,8 +29,7 @@ pub(super) fn simplify(unit: &mut Unit, copy: &Copy) -> bool {
     };
     if let Some(rule) = needless {
         if unit.allow(rule, call.inst) {
-            call.remove(unit.func);
-            unit.scan.forget(copy.write);
+            unit.remove_op(copy.write);
         }
         return true;
     }
@@ -98,7 +97,8 @@ fn fill_instead(unit: &mut Unit, copy: &Copy, call: Transfer) -> bool {
         };
         let length = resize(at, I64, call.length);
         memset.take_over(unit.func, call.inst, &[call.to, byte, length]);
-        (unit.scan.ops[copy.read].kind, unit.scan.ops[copy.write].kind) = (Kind::Gone, Kind::Write);
+        unit.forget_op(copy.read);
+        unit.supersede_op(copy.write);
     }
     true
 }

@@ -15,9 +15,9 @@ use crate::analysis::cfg::Node;
 use crate::analysis::conflicts::{Direction, Move};
 use crate::analysis::scan::{Kind, ObjectData, Scan};
 use crate::limits;
-use crate::rewrite::slots::{can_redirect, redirect};
+use crate::rewrite::slots::can_redirect;
 use crate::rewrite::transfer::Transfer;
-use crate::rewrite::values::{before, can_recompute, recompute, remove};
+use crate::rewrite::values::{before, can_recompute, recompute};
 use crate::rule::Rule;
 use crate::unit::Unit;
 use cranelift_codegen::ir::{Function, StackSlot, Value};
@@ -111,7 +111,7 @@ pub(super) fn fuse(unit: &mut Unit, scratch: &mut Scratch, copy: &Copy) -> bool 
     if is_fused {
         match copy.is_call(unit) {
             true => Transfer::of(unit.func, unit.scan.ops[copy.write].inst).remove(unit.func),
-            false => copy.ops.clone().for_each(|at| remove(unit.func, unit.scan.ops[at].inst)),
+            false => copy.ops.clone().for_each(|at| unit.func.remove(unit.scan.ops[at].inst)),
         }
     }
     is_fused
@@ -194,9 +194,7 @@ fn live_on(
     if !is_safe || !unit.allow(Rule::FuseSlots, unit.scan.ops[copy.write].inst) {
         return false;
     }
-    let slots = &mut unit.func.sized_stack_slots;
-    slots[source.slot].align_shift =
-        slots[source.slot].align_shift.max(slots[target.slot].align_shift);
+    unit.func.align(source.slot, unit.func.sized_stack_slots[target.slot].align_shift);
     scratch.moves[target.slot.index()] = (source.slot, shift);
     drop_markers(unit, source);
     drop_markers(unit, target);
@@ -216,7 +214,7 @@ fn is_replaced_by(unit: &Unit, copy: &Copy, target: &End, next: usize) -> bool {
 
 fn drop_markers(unit: &mut Unit, end: &End) {
     for &at in &end.markers {
-        remove(unit.func, unit.scan.ops[at].inst);
+        unit.func.remove(unit.scan.ops[at].inst);
     }
 }
 
@@ -268,15 +266,13 @@ fn build_in_place(unit: &mut Unit, copy: &Copy, source: &End) -> bool {
         return false;
     }
     if let Some((slot, _)) = can_align {
-        let shift = &mut unit.func.sized_stack_slots[slot].align_shift;
-        *shift = (*shift).max(needed.ilog2() as u8);
+        unit.func.align(slot, needed.ilog2() as u8);
     }
     let address = recompute(&mut before(unit.func, start), write.address(), &is_available);
     for &at in &source.ops {
         let op = unit.scan.ops[at];
         let inside = op.origin.offset().map_or(0, i64::from) - source.offset;
-        redirect(unit.func, &op, address, i64::from(write.offset) + inside);
-        unit.scan.ops[at].is_redirected = true;
+        unit.redirect_op(at, address, i64::from(write.offset) + inside, None);
     }
     true
 }

@@ -1,30 +1,24 @@
 //! The forward search for anything that observes a write.
 
 use crate::analysis::alias::Place;
-use crate::analysis::cfg::{Cfg, Node};
+use crate::analysis::cfg::Node;
 use crate::analysis::conflicts::{Direction, Move};
-use crate::analysis::reset;
 use crate::analysis::scan::Kind;
 use crate::limits;
 use crate::model::access::Access;
 use crate::remark::Obstacle;
 use crate::rewrite::transfer::Transfer;
 use crate::rule::Rule;
-use crate::unit::Unit;
-use alloc::vec::Vec;
+use crate::unit::{Ahead, Pending, Unit};
 use smallvec::SmallVec;
 
 /// One bit for each equal share of a write: a byte, unless the write is longer than 128.
-type Shares = u128;
+type Shares = Pending;
 
 #[derive(Default)]
 pub(super) struct Search {
-    /// The shares with which each node has been entered.
-    entered: Vec<Shares>,
-    touched: Vec<Node>,
-    paths: Vec<(Node, usize, Shares)>,
     /// The present limit. It halves with each search that reaches it, and doubles with each other.
-    limit: u32,
+    limit: usize,
 }
 
 /// The write under examination.
@@ -69,8 +63,7 @@ impl Write {
 }
 
 impl Search {
-    pub(super) fn reset(&mut self, cfg: &Cfg) {
-        reset(&mut self.entered, cfg.len(), 0);
+    pub(super) fn reset(&mut self) {
         self.limit = limits::DEAD_STORE_STEPS;
     }
 
@@ -93,14 +86,14 @@ impl Search {
         };
         write.can_trap = unit.may_leave(at);
         self.search(unit, &mut write);
-        self.touched.drain(..).for_each(|node| self.entered[node] = 0);
+
         if write.observed != 0 {
             trim(unit, &write);
             return None;
         }
         // What this store proved of them, they must now find out for themselves.
         for stand_in in write.stand_ins {
-            unit.scan.ops[stand_in].trap = unit.scan.ops[at].trap;
+            unit.inherit_trap(stand_in, at);
         }
         Some(if write.is_overwritten {
             Rule::RemoveOverwritten
@@ -110,55 +103,47 @@ impl Search {
     }
 
     fn search(&mut self, unit: &mut Unit, write: &mut Write) {
-        let op = unit.scan.ops[write.at];
-        let is_in_slot = unit.scan.is_in_slot(&write.place);
-        let is_fixed_slot = is_in_slot && unit.scan.def_node(&write.place) == 0;
-        let limit = self.limit;
-        let mut steps = 0;
-        self.paths.clear();
-        self.paths.push((op.node(), write.at + 1, write.all()));
-        while let Some((node, start, mut pending)) = self.paths.pop() {
-            pending &= !write.observed;
-            for at in start..unit.scan.ops_in(node).end {
-                steps += 1;
-                if pending == 0 || steps > limit {
-                    break;
+        let (op, all) = (unit.scan.ops[write.at], write.all());
+        let mut is_within_reach = true;
+        let start = unit.scan.point_after(write.at);
+        let has_ended = unit.walk_forward(start, all, self.limit, |unit, ahead, pending| {
+            let left = match ahead {
+                _ if pending & !write.observed == 0 => 0,
+                Ahead::Op(at) => pass(unit, write, at, pending & !write.observed),
+                Ahead::Edge { from, to } if can_follow(unit, write, from, to) => {
+                    is_within_reach = !unit.is_fast();
+                    pending
                 }
-                pending = pass(unit, write, at, pending);
-            }
-            let successors = unit.cfg.successors(node);
-            steps += successors.len() as u32;
-            if pending != 0 && (steps > limit || (unit.is_fast() && successors.len() > 0)) {
-                unit.gate.blocked(op.inst, Obstacle::TooFar, None);
-                write.observed = Shares::MAX;
-            }
-            // A store stands or falls as a whole.
-            if write.observed == Shares::MAX || (write.observed != 0 && op.kind == Kind::Store) {
-                break;
-            }
-            for next in successors.filter(|_| pending != 0) {
-                // Another thread may read an escaped slot while a loop waits for it.
-                let may_loop = is_fixed_slot
-                    && !unit.scan.is_visible(unit.scan.ops_in(node).end, &write.place);
-                // A store before a loop proves the loop's stores safe, so it is worth more than they are.
-                if (next <= node && !may_loop) || (write.can_trap && unit.cfg.is_header(next)) {
+                Ahead::Edge { .. } => {
                     write.observed |= pending;
-                } else if pending & !self.entered[next] != 0 {
-                    self.paths.push((
-                        next,
-                        unit.scan.ops_in(next).start,
-                        pending & !self.entered[next],
-                    ));
-                    self.entered[next] |= pending;
-                    self.touched.push(next);
+                    0
                 }
-            }
+            };
+            // A store stands or falls as a whole.
+            let has_fallen =
+                write.observed != 0 && (op.kind == Kind::Store || write.observed == all);
+            (is_within_reach && !has_fallen).then_some(left)
+        });
+        if !has_ended || !is_within_reach {
+            unit.gate.blocked(op.inst, Obstacle::TooFar, None);
+            write.observed = all;
         }
-        let next = if steps > limit { limit / 2 } else { limit * 2 };
+        let next = if has_ended { self.limit * 2 } else { self.limit / 2 };
         self.limit = next.clamp(limits::LEAST_DEAD_STORE_STEPS, limits::DEAD_STORE_STEPS);
-        write.observed &= write.all();
-        unit.gate.spend(steps as usize);
     }
+}
+
+/// Whether the write can stay unseen along an edge.
+fn can_follow(unit: &Unit, write: &Write, from: Node, to: Node) -> bool {
+    let (scan, place) = (&*unit.scan, &write.place);
+    // Another thread may read an escaped slot while a loop waits for it.
+    let may_loop = || {
+        scan.is_in_slot(place)
+            && scan.def_node(place) == 0
+            && !scan.is_visible(scan.ops_in(from).end, place)
+    };
+    // A store before a loop proves the loop's stores safe, so it is worth more than they are.
+    (to > from || may_loop()) && !(write.can_trap && unit.cfg.is_header(to))
 }
 
 /// Takes the pending shares past one op, and returns those that are still undecided.
@@ -257,10 +242,6 @@ fn trim(unit: &mut Unit, write: &Write) {
         .next_multiple_of(8)
         .min(size);
     if end - start < size && unit.allow(Rule::TrimTransfer, op.inst) {
-        Transfer::of(unit.func, op.inst).trim(unit.func, op.kind == Kind::Fill, start, end);
-        unit.instructions_changed();
-        for at in unit.scan.ops_of(write.at) {
-            unit.scan.places[at] = unit.scan.places[at].slice(start.into(), end - start);
-        }
+        unit.trim_transfer(write.at, start, end);
     }
 }

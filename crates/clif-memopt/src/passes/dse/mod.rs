@@ -23,10 +23,9 @@ use crate::analysis::reset;
 use crate::analysis::scan::Kind;
 use crate::analysis::traffic::Traffic;
 use crate::model::constant::is_zero;
-use crate::rewrite::transfer::Transfer;
-use crate::rewrite::values::remove;
+use crate::passes::Changed;
 use crate::rule::Rule;
-use crate::unit::{Unit, Wakes};
+use crate::unit::Unit;
 use alloc::vec::Vec;
 use cranelift_entity::EntityRef;
 
@@ -40,7 +39,7 @@ pub(crate) struct Scratch {
     traffic: Traffic,
 }
 
-pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
+pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) -> Changed {
     unit.need_places();
     unit.need_dominators();
     reset(&mut scratch.readers, unit.scan.objects.len(), 0);
@@ -56,7 +55,7 @@ pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
         }
     }
     let mut unread_zeros = Vec::new();
-    scratch.search.reset(unit.cfg);
+    scratch.search.reset();
     let is_removable = |unit: &Unit, at: usize| {
         matches!(unit.scan.ops[at].kind, Kind::Store | Kind::Fill | Kind::CopyTo)
     };
@@ -104,12 +103,7 @@ pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
             delete(unit, at, rule);
         }
     }
-    if unit.scan.census.allocations == 0 {
-        unit.wakes = Wakes::OnlyDce;
-        unit.instructions_removed();
-    } else {
-        unit.instructions_changed();
-    }
+    Changed::USES.and_if(unit.scan.census.allocations > 0, Changed::CALLS)
 }
 
 fn writes_zeros(unit: &Unit, at: usize) -> bool {
@@ -123,21 +117,9 @@ fn may_leave_secret(unit: &Unit, at: usize) -> bool {
 }
 
 fn delete(unit: &mut Unit, at: usize, rule: Rule) -> bool {
-    let op = unit.scan.ops[at];
-    if !unit.allow(rule, op.inst) {
-        return false;
+    let is_allowed = unit.allow(rule, unit.scan.ops[at].inst);
+    if is_allowed {
+        unit.remove_op(at);
     }
-    match op.kind {
-        Kind::Store => remove(unit.func, op.inst),
-        _ => Transfer::of(unit.func, op.inst).remove(unit.func),
-    }
-    unit.scan.forget(at);
-    // What a slot has lost decides how small it can be.
-    if op.kind != Kind::Store
-        || unit.scan.slot_of(&op).is_some()
-        || unit.scan.is_slot_address(op.value())
-    {
-        unit.instructions_changed();
-    }
-    true
+    is_allowed
 }

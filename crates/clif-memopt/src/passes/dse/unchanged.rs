@@ -1,6 +1,6 @@
 //! Finds writes of what the memory already holds.
 
-use crate::analysis::contents::{Contents, Search, Within};
+use crate::analysis::contents::{Contents, Within};
 use crate::analysis::scan::Kind;
 use crate::limits;
 use crate::model::bytes::{Bytes, Part};
@@ -38,7 +38,7 @@ fn store(unit: &mut Unit, at: usize) -> Option<Rule> {
     }
     let within = if unit.is_fast() { Within::Block } else { Within::StraightLine };
     let point = unit.scan.point(at);
-    let mut search = Search::new(unit.func, unit.cfg, unit.scan, limits::OLD_CONTENTS_STEPS, false);
+    let mut search = unit.search(limits::OLD_CONTENTS_STEPS, false);
     let Contents::Known(parts, source) = search.contents(point, &place, within) else {
         return None;
     };

@@ -5,7 +5,7 @@ use crate::Map;
 use crate::analysis::address::Base;
 use crate::analysis::alias::Place;
 use crate::analysis::cfg::{Cfg, Node};
-use crate::analysis::contents::{Contents, Search, Within};
+use crate::analysis::contents::{Contents, Within};
 use crate::analysis::pressure::room_at_join;
 use crate::analysis::reset;
 use crate::limits;
@@ -77,8 +77,6 @@ pub(super) struct JoinSearch {
     /// Whether some path waits for another thread. A frontend may have put its first test before
     /// the loop, so the load is then made anew on every path.
     met_wait: bool,
-    /// Whether any load has been put on an edge.
-    pub(super) has_reloaded: bool,
 
     /// For each removed load that may now trap on an edge, the last join that has such an edge.
     pub(super) moved_traps: Map<usize, Node>,
@@ -89,9 +87,7 @@ pub(super) struct JoinSearch {
 impl JoinSearch {
     pub(super) fn reset(&mut self, cfg: &Cfg) {
         reset(&mut self.end_of, cfg.len(), UNSEEN);
-
         self.moved_traps.clear();
-        self.has_reloaded = false;
     }
 
     /// Makes the load's bytes available at the join, if that pays. Also gives the depth of the
@@ -141,7 +137,7 @@ impl JoinSearch {
         self.visits
             .iter()
             .filter(|it| it.is_needed)
-            .for_each(|it| unit.pressure.occupy(it.node, ty));
+            .for_each(|it| unit.occupy_register(it.node, ty));
         unit.allow(rule, inst).then(|| (self.materialize(unit, query), depth))
     }
 
@@ -203,10 +199,9 @@ impl JoinSearch {
         }) {
             return barred;
         }
-        let (place, graph) = (unit.scan.places[query.at], (&*unit.cfg, &*unit.dominators));
+        let place = unit.scan.places[query.at];
         // A loop that does not write the bytes brings back what it was given, however large it is.
-        if from >= node && graph.1.is_reducible && !unit.scan.accesses_before(graph, node, &place).0
-        {
+        if from >= node && !unit.may_write_in_loop(node, &place) {
             return Arrival { offer: Offer::Entering(visit), address: None, depth };
         }
         if self.end_of[from] == UNSEEN {
@@ -249,7 +244,7 @@ impl JoinSearch {
             return Arrival { offer: Offer::Barred, address: None, depth: None };
         };
         let offset = unit.scan.places[query.at].offset;
-        let place = unit.scan.place_through(unit.func, unit.cfg, address, offset, query.at);
+        let place = unit.place_through(query.at, address, offset);
         let (offer, depth) =
             self.search_end(unit, carried, query, edge.from(), &place, Within::StraightLine);
         Arrival { offer, address: Some(address), depth }
@@ -266,7 +261,7 @@ impl JoinSearch {
     ) -> (Offer, Option<u32>) {
         let Query { steps, must_prove, .. } = *query;
         let end = unit.scan.end_of(node);
-        let mut search = Search::new(unit.func, unit.cfg, unit.scan, steps, must_prove);
+        let mut search = unit.search(steps, must_prove);
         let contents = search.contents(end, place, within);
         query.steps = search.steps;
         let own =

@@ -26,18 +26,18 @@ use crate::Map;
 use crate::analysis::address::Base;
 use crate::analysis::contents::{Contents, Search, Within};
 use crate::analysis::pressure::needs_register;
-use crate::analysis::scan::Kind;
+use crate::analysis::scan::{Kind, Scan};
 use crate::analysis::traffic::Traffic;
 use crate::limits;
 use crate::model::access::Access;
 use crate::model::bytes::{Bytes, Part, Parts, WIDEST};
 use crate::model::constant::definition;
+use crate::passes::Changed;
 use crate::remark::Obstacle;
 use crate::rewrite::assemble::loaded;
-use crate::rewrite::values::{before, replace};
+use crate::rewrite::values::before;
 use crate::rule::Rule;
-use crate::unit::{Unit, Wakes};
-use alloc::vec::Vec;
+use crate::unit::Unit;
 use core::ops::Range;
 use cranelift_codegen::ir::{InstructionData, Value};
 
@@ -49,24 +49,22 @@ pub(crate) struct Scratch {
     traffic: Traffic,
     /// For each removed load whose value goes round a loop, the depth of the outermost such loop.
     carried: Map<usize, u32>,
-    removed: Vec<usize>,
-    has_found_constant: bool,
+    changed: Changed,
     joins: joins::JoinSearch,
 }
 
-pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
+pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) -> Changed {
     unit.need_places();
     if !unit.is_fast() {
         unit.need_dominators();
     }
-    unit.pressure.reset(unit.scan);
+
     scratch.traffic.reset(unit.scan);
     scratch.carried.clear();
     scratch.joins.reset(unit.cfg);
-    let blocks = unit.func.dfg.num_blocks();
-    scratch.removed.clear();
+    scratch.changed = Changed::USES;
     for at in 0..unit.scan.ops.len() {
-        unit.scan.relocate(unit.func, unit.cfg, at);
+        unit.relocate(at);
         let is_repeated = scratch.traffic.note(&unit.scan.places[at]);
         if unit.scan.ops[at].kind != Kind::Load {
             continue;
@@ -78,18 +76,7 @@ pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
             forward(unit, scratch, at);
         }
     }
-    // Only a constant or an address that has become known gives the earlier passes more to do.
-    let has_found_constant = core::mem::take(&mut scratch.has_found_constant);
-    unit.wakes = if has_found_constant { Wakes::IfRewritten } else { Wakes::OnlyDce };
-    if unit.func.dfg.num_blocks() != blocks {
-        unit.graph_changed();
-    } else if has_found_constant || scratch.joins.has_reloaded {
-        unit.instructions_changed();
-    } else if !scratch.removed.is_empty() {
-        scratch.removed.iter().for_each(|&at| unit.scan.ops[at].erase());
-        unit.scan.resolve_aliases(&unit.func.dfg);
-        unit.instructions_removed();
-    }
+    scratch.changed
 }
 
 /// Whether a load's address may be the same as on the last round of a loop, or differ by edge.
@@ -109,9 +96,9 @@ fn forward(unit: &mut Unit, scratch: &mut Scratch, at: usize) {
         return unit.gate.blocked(op.inst, Obstacle::Poll, None);
     }
     let must_prove = op.trap.is_some() && unit.scan.slot_of(&op).is_none();
-    let within = if unit.is_fast() { Within::Block } else { Within::Dominators(unit.dominators) };
+    let within = if unit.is_fast() { Within::Block } else { Within::Dominators };
     let point = unit.scan.point(at);
-    let mut search = Search::new(unit.func, unit.cfg, unit.scan, limits::FORWARD_STEPS, must_prove);
+    let mut search = unit.search(limits::FORWARD_STEPS, must_prove);
     let contents = search.contents(point, &place, within);
     let Search { steps, passed_join, .. } = search;
     unit.gate.spend((limits::FORWARD_STEPS - steps) as usize);
@@ -151,8 +138,10 @@ fn forward(unit: &mut Unit, scratch: &mut Scratch, at: usize) {
                     joins::Query { at, join, steps: steps.min(limits::JOIN_STEPS), must_prove };
                 if let Some((value, depth)) = scratch.joins.solve(unit, &scratch.carried, query) {
                     scratch.carried.extend(depth.map(|it| (at, it)));
-                    let found = scratch.joins.found.iter();
-                    found.for_each(|it| scratch.has_found_constant |= count_uses(unit, it, 2));
+                    for parts in &scratch.joins.found {
+                        unit.use_parts(parts);
+                        scratch.changed = scratch.changed.and(news_in(unit, parts));
+                    }
                     return substitute(unit, scratch, at, &value);
                 }
             }
@@ -223,29 +212,25 @@ fn finish(unit: &mut Unit, scratch: &mut Scratch, at: usize, rule: Rule, parts: 
     }
 }
 
-/// Removes a load. Its op stays, since its value still tells later loads what is there.
 fn substitute(unit: &mut Unit, scratch: &mut Scratch, at: usize, parts: &[Part]) {
     let inst = unit.scan.ops[at].inst;
     let access = Access::of(&unit.func.dfg, inst);
     let value = loaded(&mut before(unit.func, inst), &access, parts);
-    replace(unit.func, inst, value);
-    unit.scan.addresses.note_replaced(access.value);
-    unit.scan.ops[at].trap = None;
-    scratch.has_found_constant |= count_uses(unit, parts, unit.scan.uses(access.value).max(2))
-        || unit.scan.slot_of(&unit.scan.ops[at]).is_some();
-    scratch.removed.push(at);
+    unit.forward_load(at, value, parts);
+    let was_in_slot = unit
+        .scan
+        .slot_of(&unit.scan.ops[at])
+        .is_some_and(|it| unit.scan.objects[Scan::slot_object(it)].escape.is_none());
+    scratch.changed = scratch.changed.and(news_in(unit, parts)).and_if(was_in_slot, Changed::SLOTS);
 }
 
-/// Tells the scan that the values in these parts have new users. Says whether one of them is a
-/// constant, a function or a slot's address.
-fn count_uses(unit: &mut Unit, parts: &[Part], count: u8) -> bool {
-    parts.iter().fold(parts.is_empty(), |has_found_constant, part| match part.bytes {
-        Bytes::Of { value, .. } | Bytes::Repeated(value) => {
-            unit.scan.add_uses(value, count);
-            let is_function =
-                matches!(definition(&unit.func.dfg, value), Some(InstructionData::FuncAddr { .. }));
-            has_found_constant || is_function || unit.scan.is_slot_address(value)
-        }
-        Bytes::Constant(_) | Bytes::Undefined => true,
-    })
+/// What it means to other passes that a load has been found to yield these parts.
+fn news_in(unit: &Unit, parts: &[Part]) -> Changed {
+    let constant = Changed::CONSTANTS.and(Changed::CALLS).and(Changed::SLOTS);
+    let is_fixed = |value| {
+        unit.scan.is_slot_address(value)
+            || matches!(definition(&unit.func.dfg, value), Some(InstructionData::FuncAddr { .. }))
+    };
+    let is_news = parts.is_empty() || parts.iter().any(|it| it.bytes.value().is_none_or(is_fixed));
+    Changed::NOTHING.and_if(is_news, constant)
 }

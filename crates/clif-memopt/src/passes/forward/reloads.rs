@@ -127,7 +127,7 @@ impl JoinSearch {
             if self.edges[first + which].address.is_some() {
                 return anticipates;
             }
-            let graph = (&*unit.cfg, &*unit.dominators);
+            let graph = unit.graph();
             let is_safe = anticipates
                 || is_movable
                 || unit.scan.is_accessible(graph, unit.scan.end_of(from), &place, Permission::Read);

@@ -4,7 +4,7 @@ use super::joins::{JoinSearch, Offer, Query};
 use crate::model::access::Access;
 use crate::model::bytes::{Bytes, Part, Parts};
 use crate::rewrite::assemble::assemble;
-use crate::rewrite::edges::{append_arg, point_on_edge};
+use crate::rewrite::edges::append_arg;
 use crate::rewrite::values::{addressing, available_in, before_as, recompute};
 use crate::unit::Unit;
 use cranelift_codegen::ir::Value;
@@ -26,7 +26,7 @@ impl JoinSearch {
                 self.edges[self.visits[index].edges.start + which].offer =
                     Offer::Found(self.found.len());
                 self.found.push(as_parts(value));
-                self.has_reloaded = true;
+
                 self.moved_traps
                     .extend(query.must_prove.then_some((query.at, self.visits[index].node)));
             }
@@ -34,11 +34,8 @@ impl JoinSearch {
         let entering = self.unify();
         let mut params: SmallVec<[Option<Value>; 16]> = smallvec![None; self.visits.len()];
         for &index in self.order.iter().filter(|&&it| entering[it] == Offer::Entering(it)) {
-            params[index] = Some(
-                unit.func
-                    .dfg
-                    .append_block_param(unit.cfg.block(self.visits[index].node), access.ty),
-            );
+            params[index] =
+                Some(unit.func.add_param(unit.cfg.block(self.visits[index].node), access.ty));
         }
         let parts_of = |offer| match resolve(&entering, offer) {
             Offer::Found(index) => self.found[index].clone(),
@@ -72,7 +69,7 @@ impl JoinSearch {
     ) -> Value {
         let visit = &self.visits[index];
         let from = unit.cfg.predecessors(visit.node)[which].from();
-        let next = point_on_edge(unit.func, unit.cfg, visit.node, which);
+        let next = unit.point_on_edge(visit.node, which);
         let at = &mut before_as(unit.func, next, unit.scan.ops[query.at].inst);
         let (address, offset) = match self.edges[visit.edges.start + which].address {
             Some(address) => addressing(at, address, unit.scan.places[query.at].offset),

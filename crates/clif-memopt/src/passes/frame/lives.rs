@@ -6,7 +6,7 @@ use crate::analysis::reset;
 use crate::analysis::scan::{Kind, ObjectData, Scan};
 use crate::limits;
 use crate::remark::Obstacle;
-use crate::unit::Unit;
+use crate::unit::{Ahead, Unit};
 use alloc::vec::Vec;
 use cranelift_codegen::ir::StackSlot;
 use cranelift_entity::EntityRef;
@@ -31,7 +31,6 @@ pub(super) struct Lives {
     /// For each node, the last that it can reach, and the number of headers up to it.
     nodes: Vec<(Node, u32)>,
     spans: Vec<(u32, u32, StackSlot)>,
-    stack: Vec<Node>,
 }
 
 impl Lives {
@@ -49,7 +48,7 @@ impl Lives {
                 || data.is_compared
                 || life.is_tagged
                 || (has_regions && !data.is_private());
-            if data.is_named
+            if data.is_named()
                 && !is_barred
                 && !matches!(data.escape, Some((Obstacle::OutOfRange, _)))
             {
@@ -135,7 +134,7 @@ impl Lives {
         let mut ops =
             life.ops.map(|(first, last)| (scan.ops_of(first).start, scan.ops_of(last).end));
         if !life.births.is_empty() {
-            let last = self.last_node_alive(unit, slot, &life.births)?;
+            let last = last_alive(unit, slot, &life.births)?;
             return ops.map(|(start, end)| (start, end.max(last)));
         }
         if !data.is_private() {
@@ -165,41 +164,31 @@ impl Lives {
         }
         Some((start, end))
     }
+}
 
-    /// The end of the last block in which an inlined slot's life is still going on.
-    fn last_node_alive(
-        &mut self,
-        unit: &mut Unit,
-        slot: StackSlot,
-        births: &[usize],
-    ) -> Option<usize> {
-        let (scan, object) = (&*unit.scan, Some(Scan::slot_object(slot)));
-        let ends_life =
-            |at: usize| scan.ops[at].kind == Kind::Reset && scan.ops[at].origin.object() == object;
-        let (first, mut last) = (scan.ops[births[0]].node(), 0);
-        let mut points: Vec<(Node, usize)> =
-            births.iter().map(|&at| (scan.ops[at].node(), at + 1)).collect();
-        self.stack.clear();
-        while let Some((node, start)) = points.pop() {
-            let ops = start..scan.ops_in(node).end;
-            if !unit.gate.spend(ops.len() + self.stack.len() / 8)
-                || self.stack.len() > limits::SLOT_LIFE_NODES
-            {
-                return None;
-            }
-            if ops.clone().any(ends_life) {
-                continue;
-            }
-            last = last.max(ops.end);
-            for next in unit.cfg.successors(node) {
-                if next <= first {
-                    return None;
-                } else if !self.stack.contains(&next) {
-                    self.stack.push(next);
-                    points.push((next, scan.ops_in(next).start));
+/// The position after the last op at which an inlined slot's life is still going on.
+fn last_alive(unit: &mut Unit, slot: StackSlot, births: &[usize]) -> Option<usize> {
+    let (object, first) = (Some(Scan::slot_object(slot)), unit.scan.ops[births[0]].node());
+    let (mut last, mut comes_round) = (0, false);
+    for &birth in births {
+        let from = unit.scan.point_after(birth);
+        let has_ended =
+            unit.walk_forward(from, 1, limits::SLOT_LIFE_STEPS, |unit, ahead, pending| {
+                match ahead {
+                    Ahead::Op(at) => {
+                        let op = &unit.scan.ops[at];
+                        if op.kind == Kind::Reset && op.origin.object() == object {
+                            return Some(0);
+                        }
+                        last = last.max(at + 1);
+                    }
+                    Ahead::Edge { from, to } => {
+                        (last, comes_round) = (last.max(unit.scan.ops_in(from).end), to <= first);
+                    }
                 }
-            }
-        }
-        Some(last)
+                (!comes_round).then_some(pending)
+            });
+        (has_ended && !comes_round).then_some(())?;
     }
+    Some(last)
 }

@@ -31,14 +31,17 @@ pub(crate) struct Scratch {
 
 pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
     // A slot that was unused at the latest scan has stayed so.
-    let census = unit.scan.census;
-    if census.slot_addresses > 0 || census.slots as usize != unit.func.sized_stack_slots.len() {
+    let census = *unit.census();
+    let may_be_used = census.slot_addresses > 0
+        || census.has_pinned_slot
+        || census.slots as usize != unit.func.sized_stack_slots.len();
+    if may_be_used {
         unit.need_scan();
     }
     let mut used = 0;
     for slot in unit.func.sized_stack_slots.keys() {
-        let data = &unit.scan.objects[Scan::slot_object(slot)];
-        if data.is_named || data.is_pinned {
+        let data = may_be_used.then(|| &unit.scan.objects[Scan::slot_object(slot)]);
+        if data.is_some_and(|it| it.is_named() || it.is_pinned) {
             used += 1;
         } else if unit.func.sized_stack_slots[slot].size > 0 && unit.allow(Rule::RemoveSlot, slot) {
             empty(unit, slot);
@@ -47,22 +50,18 @@ pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
     if used == 0 {
         return;
     }
-    unit.need_scan();
-    let rewrites = unit.gate.rewrites;
+
     reset_moves(&mut scratch.moves, unit.func);
     trim::run(unit, &mut scratch.moves);
     if used > 1 && !unit.is_fast() {
         share(unit, scratch);
         overlay::run(unit, scratch.lives.sharable(), &mut scratch.moves);
     }
-    if unit.gate.rewrites != rewrites {
-        readdress(unit.func, unit.cfg, &scratch.moves);
-        unit.instructions_changed();
-    }
+    readdress(unit.func, unit.cfg, &scratch.moves);
 }
 
 fn empty(unit: &mut Unit, slot: StackSlot) {
-    let data = &mut unit.func.sized_stack_slots[slot];
+    let data = &mut unit.func.instructions_mut().sized_stack_slots[slot];
     (data.size, data.align_shift) = (0, 0);
 }
 
@@ -81,7 +80,7 @@ fn share(unit: &mut Unit, scratch: &mut Scratch) {
         if let Some(best) = best.filter(|_| unit.allow(Rule::ShareSlot, slot)) {
             free.remove(&best);
             host = best.1;
-            let data = &mut unit.func.sized_stack_slots[host];
+            let data = &mut unit.func.instructions_mut().sized_stack_slots[host];
             (data.size, data.align_shift) =
                 (data.size.max(guest.size), data.align_shift.max(guest.align_shift));
             scratch.moves[slot.index()].0 = host;

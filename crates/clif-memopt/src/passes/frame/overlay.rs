@@ -73,7 +73,7 @@ pub(super) fn run(
             (*host, *shift) = (shared, *shift + offset);
         }
     }
-    let data = &mut unit.func.sized_stack_slots[shared];
+    let data = &mut unit.func.instructions_mut().sized_stack_slots[shared];
     (data.size, data.align_shift) = (size as u32, align_shift);
     Some(())
 }

@@ -1,6 +1,6 @@
 //! Drops the bytes of a slot that nothing accesses: at its ends, and in gaps between.
 
-use crate::analysis::scan::{Kind, ObjectData, Scan};
+use crate::analysis::scan::{Hull, Kind, ObjectData, Scan, UNKNOWN_SIZE};
 use crate::rewrite::slots::{can_redirect, redirect};
 use crate::rule::Rule;
 use crate::unit::Unit;
@@ -13,7 +13,7 @@ const LEAST_ALIGNMENT: i64 = 8;
 const MOST_ALIGNMENT: i64 = 16;
 
 fn is_fully_known(data: &ObjectData) -> bool {
-    data.is_named && data.escape.is_none() && !data.is_compared
+    data.is_named() && data.escape.is_none() && !data.is_compared
 }
 
 /// Records in `moves` how far each slot's addresses shift.
@@ -22,9 +22,7 @@ pub(super) fn run(unit: &mut Unit, moves: &mut [(StackSlot, i64)]) {
     if !scan.slots().any(|it| is_fully_known(it.1) && i64::from(it.1.readable) > LEAST_ALIGNMENT) {
         return;
     }
-    if scan.slots().any(|it| is_fully_known(it.1) && it.1.is_indexed) {
-        bound_indexes(unit);
-    }
+    let hulls = hulls(unit);
     let scan = &*unit.scan;
     let accesses = scan.ops.iter().enumerate().filter_map(|(at, op)| {
         let slot =
@@ -38,39 +36,38 @@ pub(super) fn run(unit: &mut Unit, moves: &mut [(StackSlot, i64)]) {
         let own;
         (own, rest) = rest.split_at(rest.iter().take_while(|it| it.0 == slot).count());
         if is_fully_known(&unit.scan.objects[Scan::slot_object(slot)]) {
-            moves[slot.index()].1 = trim(unit, slot, own);
+            moves[slot.index()].1 = trim(unit, slot, hulls[slot.index()], own);
         }
     }
 }
 
-/// Counts all that an access without a constant range may reach as accessed.
-fn bound_indexes(unit: &mut Unit) {
-    unit.need_places();
-    let scan = &mut *unit.scan;
-    for (op, place) in scan
-        .ops
-        .iter()
-        .zip(&scan.places)
-        .filter(|it| it.0.origin.offset().is_none() || !it.1.is_sized())
-    {
-        if let Some(object) = op.origin.object().filter(|&it| scan.objects[it].slot().is_some()) {
-            let data = &mut scan.objects[object];
-            let (start, end) = place
-                .bounds_in(object)
-                .filter(|it| it.1 <= data.readable)
-                .unwrap_or((0, data.readable));
-            data.accessed.include(start.into(), end.into());
+/// For each slot, the hull of all that its accesses may reach.
+fn hulls(unit: &mut Unit) -> Vec<Hull> {
+    let mut hulls: Vec<Hull> = unit.scan.slots().map(|it| it.1.accessed).collect();
+    if !unit.scan.slots().any(|it| is_fully_known(it.1) && it.1.is_indexed) {
+        return hulls;
+    }
+    for at in 0..unit.scan.ops.len() {
+        let op = &unit.scan.ops[at];
+        let Some(object) = op.origin.object().filter(|it| it.index() < hulls.len()) else {
+            continue;
+        };
+        let data = unit.scan.objects[object];
+        if is_fully_known(&data) && (op.origin.offset().is_none() || op.size == UNKNOWN_SIZE) {
+            let bounds = unit.locate(at).bounds_in(object).filter(|it| it.1 <= data.readable);
+            let (start, end) = bounds.unwrap_or((0, data.readable));
+            hulls[object.index()].include(start.into(), end.into());
         }
     }
+    hulls
 }
 
 /// Returns the shift of the slot's first bytes. Accesses beyond a gap are moved one by one.
-fn trim(unit: &mut Unit, slot: StackSlot, accesses: &[(StackSlot, i64, usize)]) -> i64 {
+fn trim(unit: &mut Unit, slot: StackSlot, hull: Hull, accesses: &[(StackSlot, i64, usize)]) -> i64 {
     let (data, old) =
         (unit.scan.objects[Scan::slot_object(slot)], &unit.func.sized_stack_slots[slot]);
     let alignment = (1 << old.align_shift.min(8)).clamp(LEAST_ALIGNMENT, MOST_ALIGNMENT);
-    let (first, last) =
-        if data.accessed.is_empty() { (0, 1) } else { (data.accessed.start, data.accessed.end) };
+    let (first, last) = if hull.is_empty() { (0, 1) } else { (hull.start, hull.end) };
     let head = first / alignment * alignment;
     let mut gaps = Vec::new();
     let (mut end, mut closed) = (first, 0);
@@ -88,7 +85,7 @@ fn trim(unit: &mut Unit, slot: StackSlot, accesses: &[(StackSlot, i64, usize)]) 
     if size.div_ceil(8) >= old.size.div_ceil(8) || !unit.allow(Rule::ShrinkSlot, slot) {
         return 0;
     }
-    unit.func.sized_stack_slots[slot].size = size;
+    unit.func.instructions_mut().sized_stack_slots[slot].size = size;
     // A call may both read and write through one operand.
     let key = |it: &(usize, i64)| (unit.scan.ops[it.0].inst, unit.scan.ops[it.0].operand);
     gaps.sort_unstable_by_key(key);

@@ -5,15 +5,16 @@ use crate::analysis::scan::Marker;
 use crate::model::call::Call;
 use crate::model::program::Body;
 use crate::rewrite::edges::new_block;
+use crate::rewrite::editor::Editor;
 use crate::rewrite::splice::{Counterparts, Splice};
 use crate::rewrite::transfer::copy_inline;
-use crate::rewrite::values::{alias, before, extend_operand, locate, remove};
+use crate::rewrite::values::{alias, before, extend_operand, locate};
 use crate::unit::Unit;
 use alloc::vec::Vec;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::types::{I64, INVALID};
 use cranelift_codegen::ir::{
-    Block, BlockArg, BlockCall, ExceptionTable, ExceptionTableData, Function, Inst, InstBuilder,
+    Block, BlockArg, BlockCall, ExceptionTable, ExceptionTableData, Inst, InstBuilder,
     InstructionData, Opcode, StackSlot, StackSlotData, StackSlotKind, Value,
 };
 use smallvec::SmallVec;
@@ -33,7 +34,7 @@ pub(super) fn inline<'a>(unit: &mut Unit<'a>, map: &mut Counterparts, call: Inst
     let copies = copy_by_value(func, call, body, &mut args);
     let rest = continuation(func, call, body);
     let (srcloc, last_before) = (func.srcloc(call), func.layout.prev_inst(call));
-    remove(func, call);
+    func.remove(call);
     let layout = &body.func.layout;
     let blocks = core::iter::successors(layout.entry_block(), |&it| layout.next_block(it));
     let keeps_regions = unit.config.module_wide_regions;
@@ -84,11 +85,11 @@ pub(super) fn inline<'a>(unit: &mut Unit<'a>, map: &mut Counterparts, call: Inst
 }
 
 /// Puts the inlined call back, in a block that only traps so far. It goes on to `rest`, if there is one.
-fn make_call_in(func: &mut Function, block: Block, call: Inst, rest: Option<Block>) {
+fn make_call_in(func: &mut Editor, block: Block, call: Inst, rest: Option<Block>) {
     let trap = func.layout.last_inst(block).expect("a block has a terminator");
     func.layout.insert_inst(call, trap);
     if func.dfg.insts[call].opcode().is_terminator() {
-        return remove(func, trap);
+        return func.remove(trap);
     }
     func.dfg.make_inst_results(call, INVALID);
     if let Some(rest) = rest {
@@ -99,7 +100,7 @@ fn make_call_in(func: &mut Function, block: Block, call: Inst, rest: Option<Bloc
 
 /// Gives each `sarg` argument a slot of its own. Returns those, with the start of each copy.
 fn copy_by_value(
-    func: &mut Function,
+    func: &mut Editor,
     call: Inst,
     body: &Body,
     args: &mut [Value],
@@ -119,7 +120,7 @@ fn copy_by_value(
 }
 
 /// The block that takes the callee's results and carries on. A tail call has none.
-fn continuation(func: &mut Function, call: Inst, body: &Body) -> Option<Block> {
+fn continuation(func: &mut Editor, call: Inst, body: &Body) -> Option<Block> {
     let block = func.layout.inst_block(call)?;
     if func.dfg.insts[call].opcode().is_return() {
         return None;
@@ -152,7 +153,7 @@ fn continuation(func: &mut Function, call: Inst, body: &Body) -> Option<Block> {
 }
 
 /// Turns a return into a jump to `rest`, and a tail call into a call and that jump.
-fn return_to(func: &mut Function, exit: Inst, rest: Block) {
+fn return_to(func: &mut Editor, exit: Inst, rest: Block) {
     match &mut func.dfg.insts[exit] {
         InstructionData::MultiAry { opcode: Opcode::Return, .. } => {
             let results: Args = func.dfg.inst_args(exit).iter().map(|&it| it.into()).collect();
@@ -172,7 +173,7 @@ fn return_to(func: &mut Function, exit: Inst, rest: Block) {
 }
 
 /// Makes a plain call a `try_call` with the handlers of the call that was inlined.
-fn add_handlers(func: &mut Function, call: Inst, handlers: ExceptionTable) {
+fn add_handlers(func: &mut Editor, call: Inst, handlers: ExceptionTable) {
     let signature = func.dfg.call_signature(call);
     let (Some(signature), true) =
         (signature, Call::decode(func, call).is_some_and(|it| !it.is_libcall(func)))
@@ -180,7 +181,8 @@ fn add_handlers(func: &mut Function, call: Inst, handlers: ExceptionTable) {
         return;
     };
     let block = func.layout.inst_block(call).expect("the call is in the layout");
-    let rest = new_block(func, block, func.layout.is_cold(block));
+    let is_cold = func.layout.is_cold(block);
+    let rest = new_block(func, block, is_cold);
     while let Some(next) = func.layout.next_inst(call) {
         func.layout.remove_inst(next);
         func.layout.append_inst(next, rest);

@@ -34,11 +34,11 @@ fn has_one_caller(unit: &Unit) -> bool {
     unit.around.callees.program.call_sites(unit.around.symbol) == Some(1)
 }
 
-fn largest_body(unit: &Unit) -> u32 {
+fn largest_body(unit: &Unit, scratch: &Scratch) -> u32 {
     match policy(unit) {
         Inline::Never => 0,
         Inline::Always => limits::FORCED_BODY_COST,
-        _ if has_one_caller(unit) && unit.inlined_cost <= limits::REINLINED_COST => {
+        _ if has_one_caller(unit) && scratch.allowance.spent <= limits::REINLINED_COST.into() => {
             limits::ONE_CALLER_BODY_COST
         }
         _ if unit.config.keeps_frames() => limits::FRAMELESS_BODY_COST,
@@ -47,16 +47,16 @@ fn largest_body(unit: &Unit) -> u32 {
 }
 
 /// Whether the function is small enough, by the latest scan, to be worth pricing.
-pub(crate) fn may_be_kept(unit: &Unit) -> bool {
-    unit.scan.census.instructions <= 4 * largest_body(unit)
+pub(crate) fn may_be_kept(unit: &Unit, scratch: &Scratch) -> bool {
+    unit.census().instructions <= 4 * largest_body(unit, scratch)
 }
 
 /// The function as a body to inline, if it is fit to be one.
 pub(crate) fn body(unit: &mut Unit, scratch: &mut Scratch) -> Option<Body> {
-    if !may_be_kept(unit) {
+    if !may_be_kept(unit, scratch) {
         return refuse(unit, Obstacle::CalleeTooLarge);
     }
-    let (policy, limit) = (policy(unit), largest_body(unit));
+    let (policy, limit) = (policy(unit), largest_body(unit, scratch));
     unit.need_scan();
     let part = if unit.config.keeps_frames() {
         Some(frameless::find(unit).or_else(|| refuse(unit, Obstacle::MayShowFrame))?)

@@ -25,12 +25,14 @@ use crate::model::access::Flags;
 use crate::model::call::{Call, is_unextended};
 use crate::model::program::Body;
 use crate::model::release::Overflow;
-use crate::model::volatile::is_mark;
+use crate::model::volatile::{is_mark, real_regions};
+use crate::passes::Changed;
 use crate::remark::Obstacle;
 use crate::rewrite::splice::Counterparts;
 use crate::rule::Rule;
 use crate::unit::Unit;
 use alloc::vec::Vec;
+use cranelift_codegen::ir::function::FunctionStencil;
 use cranelift_codegen::ir::{ArgumentPurpose, Function, Inst, RelSourceLoc, Value};
 use cranelift_codegen::isa::CallConv;
 
@@ -80,10 +82,10 @@ struct Site<'a> {
     worth: f32,
 }
 
-pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
+pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) -> Changed {
     let is_debugged = unit.config.keeps_frames() && frameless::has_debug_info(unit.func);
     if !unit.around.callees.has_bodies() || !unit.func.dfg.dynamic_types.is_empty() || is_debugged {
-        return;
+        return Changed::NOTHING;
     }
     unit.need_loops();
     let mut sites = candidates(unit);
@@ -118,7 +120,7 @@ pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
         if site.body.touches_memory && core::mem::take(&mut must_strip) {
             strip_regions(unit);
         }
-        unit.inlined_cost += site.body.cost;
+
         unit.gate.grant(site.body.func.dfg.num_insts());
         connect::inline(unit, &mut scratch.counterparts, site.inst, site.body);
     }
@@ -126,6 +128,7 @@ pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
         unit.prune_graph();
         unit.need_scan();
     }
+    Changed::USES.and(Changed::SLOTS).and(Changed::CONSTANTS).and(Changed::CALLEES)
 }
 
 fn frame_bytes(body: &Body) -> u64 {
@@ -175,17 +178,19 @@ fn is_legal(unit: &Unit, inst: Inst, call: &Call, body: &Body) -> bool {
             && !opcode.is_return()
             && !(keeps_regions && census.has_tagged_store)
     };
+    let is_safe = |(&arg, &bytes): (&Value, &u32)| bytes == 0 || is_in_slot(unit, arg, bytes);
+    let loses_regions = body.touches_memory && !keeps_regions && has_regions(unit.func);
     let handlers_fit =
         || body.handler_convention.is_none_or(|it| it == Some(call.signature.call_conv));
     call.signature.params.iter().filter_map(|it| by_value_size(it.purpose)).all(can_copy)
         && !unit.func.debug_tags.has(inst)
-&& call.args.iter().zip(&body.needed_bytes).all(|(&arg, &bytes)| bytes == 0 || is_in_slot(unit, arg, bytes))
-// Nobody has asked us to give up the caller's regions.
-&& !(unit.config.keeps_frames() && body.touches_memory && !keeps_regions && has_regions(unit.func))
-// Its returns would become ours, and nothing would extend what they return.
-&& !(opcode.is_return() && call.signature.returns.iter().any(is_unextended))
- // Cranelift cannot give a stack map to a call that passes a structure by value.
- && (unit.func.dfg.user_stack_map_entries(inst).is_none() || !passes_by_value(&body.func))
+        && call.args.iter().zip(&body.needed_bytes).all(is_safe)
+        // Nobody has asked us to give up the caller's regions.
+        && !(unit.config.keeps_frames() && loses_regions)
+        // Its returns would become ours, and nothing would extend what they return.
+        && !(opcode.is_return() && call.signature.returns.iter().any(is_unextended))
+        // Cranelift cannot give a stack map to a call that passes a structure by value.
+        && (unit.func.dfg.user_stack_map_entries(inst).is_none() || !passes_by_value(&body.func))
         && can_locate(unit.func, &body.func)
         // Without its region, nothing would say that an access is volatile.
         && (keeps_regions || !unit.around.has_volatile_region(unit.func))
@@ -195,7 +200,7 @@ fn is_legal(unit: &Unit, inst: Inst, call: &Call, body: &Body) -> bool {
 }
 
 fn has_regions(func: &Function) -> bool {
-    func.dfg.alias_regions.iter().any(|it| !is_mark(&func.dfg, it.0))
+    real_regions(&func.dfg).next().is_some()
 }
 
 /// Whether `bytes` bytes from `address` on lie in one of the caller's slots.
@@ -222,11 +227,8 @@ fn can_locate(caller: &Function, body: &Function) -> bool {
 }
 
 fn strip_regions(unit: &mut Unit) {
-    let dfg = &mut unit.func.stencil.dfg;
-
-    for inst in
-        unit.func.stencil.layout.blocks().flat_map(|it| unit.func.stencil.layout.block_insts(it))
-    {
+    let FunctionStencil { dfg, layout, .. } = &mut unit.func.stencil;
+    for inst in layout.blocks().flat_map(|it| layout.block_insts(it)) {
         if let Some(flags) = dfg.insts[inst]
             .memflags()
             .map(|it| Flags::of(dfg, it))

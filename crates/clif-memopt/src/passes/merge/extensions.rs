@@ -14,18 +14,14 @@
 
 use crate::model::access::{Access, Extension};
 use crate::model::value::{bytes_in, is_small_int, resolve};
-use crate::rewrite::values::{after, remove, replace};
+use crate::rewrite::values::{after, replace};
 use crate::rule::Rule;
 use crate::unit::Unit;
 use cranelift_codegen::ir::{Inst, InstBuilder, InstructionData, Opcode, ValueDef};
 
 pub(crate) fn run(unit: &mut Unit) {
-    let rewrites = unit.gate.rewrites;
     for index in 0..unit.scan.extensions.len() {
         extend(unit, unit.scan.extensions[index]);
-    }
-    if unit.gate.rewrites != rewrites {
-        unit.instructions_changed();
     }
 }
 
@@ -57,23 +53,24 @@ fn extend(unit: &mut Unit, inst: Inst) -> Option<()> {
             && bytes_in(narrow_ty) >= bytes_in(access.ty);
         (is_same && unit.allow(Rule::ExtendInLoad, load)).then_some(())?;
         replace(unit.func, inst, access.value);
-        unit.scan.add_uses(access.value, u8::MAX);
+        unit.add_use(access.value);
         return Some(());
     }
-    let is_sole_user = unit.has_scan() && unit.scan.uses(narrow) == 1;
+    let is_sole_user = unit.scan.uses(narrow) == 1;
     // A 32-bit load that has other users is as good as it is, and Cranelift hoists a pure one.
     let pays = (is_sole_user || bytes_in(access.ty) < 4) && !access.flags.is_pure();
     (pays && access.flags.is_little() && unit.allow(Rule::ExtendInLoad, load)).then_some(())?;
     let func = &mut *unit.func;
     let wide = func.dfg.first_result(inst);
-    remove(func, inst);
-    func.dfg.clear_results(inst);
-    access.extend(&mut func.dfg, load, extension, wide);
+    func.remove(inst);
+    let dfg = func.change(load);
+    dfg.clear_results(inst);
+    access.extend(dfg, load, extension, wide);
     if is_sole_user {
         return Some(());
     }
     after(func, load).ins().with_result(narrow).ireduce(narrow_ty, wide);
     // The value that it took over has a user more than the scan counted.
-    unit.scan.add_uses(wide, 1);
+    unit.add_use(wide);
     Some(())
 }

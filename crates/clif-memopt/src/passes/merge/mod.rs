@@ -25,19 +25,18 @@ mod wide;
 
 pub(crate) use extensions::run as extend_loads;
 
+use crate::passes::Changed;
 use crate::unit::Unit;
 
-pub(crate) fn run(unit: &mut Unit) {
+pub(crate) fn run(unit: &mut Unit) -> Changed {
     unit.need_places();
     unit.need_dominators();
-    let rewrites = unit.gate.rewrites;
+
     for node in unit.cfg.nodes() {
         if unit.scan.ops_in(node).len() > 1 {
             loads::run(unit, node);
         }
         stores::run(unit, node);
     }
-    if unit.gate.rewrites != rewrites {
-        unit.instructions_changed();
-    }
+    Changed::USES
 }

@@ -13,7 +13,7 @@ use crate::model::access::Access;
 use crate::model::bytes::{Bytes, Part, WIDEST};
 use crate::model::constant::literal;
 use crate::rewrite::assemble::assemble;
-use crate::rewrite::values::{addressing, before, offset_by, remove, replace};
+use crate::rewrite::values::{addressing, before, offset_by, replace};
 use crate::rule::Rule;
 use crate::unit::Unit;
 use cranelift_codegen::ir::types::{I32, I64};
@@ -201,12 +201,12 @@ fn merge_run(unit: &mut Unit, run: &[(i64, usize)], size: u32, can_trap: bool) -
         access.flags.plain().store(at, value, address, offset);
         retire_loads(unit, wide.loads());
     }
-    // The last op stands for the new store, so that later searches still see the bytes written.
-    unit.scan.places[last] = unit.scan.places[last].slice(-stores[stores.len() - 1].1, size);
-    for (at, _) in stores {
-        remove(unit.func, unit.scan.ops[at].inst);
-        unit.scan.ops[at].kind = Kind::Write;
+    for &(at, _) in &stores {
+        unit.func.remove(unit.scan.ops[at].inst);
+        unit.supersede_op(at);
     }
+    // The last op stands for the new store, so that later searches still see the bytes written.
+    unit.resize_op(last, unit.scan.places[last].slice(-stores[stores.len() - 1].1, size));
     Some(())
 }
 
@@ -270,7 +270,7 @@ pub(super) fn retire_loads(unit: &mut Unit, loads: &[usize]) {
         let ty = unit.func.dfg.value_type(op.value());
         let unused = assemble(&mut before(unit.func, op.inst), ty, &[]);
         replace(unit.func, op.inst, unused);
-        unit.scan.ops[at].kind = Kind::Read;
+        unit.supersede_op(at);
     }
 }
 

@@ -9,10 +9,11 @@ use crate::model::access::Access;
 use crate::model::bytes::{Bytes, Part, WIDEST, carrier};
 use crate::model::constant::mask;
 use crate::rewrite::assemble::assemble;
+use crate::rewrite::editor::Editor;
 use crate::rewrite::values::{addressing, before};
 use crate::unit::Unit;
 use cranelift_codegen::cursor::FuncCursor;
-use cranelift_codegen::ir::{Function, Inst, InstBuilder, Value};
+use cranelift_codegen::ir::{Inst, InstBuilder, Value};
 use smallvec::SmallVec;
 
 /// How far back a narrow store would stall a wide load of its bytes.
@@ -119,7 +120,7 @@ impl Wide {
     /// Computes the bytes before `user`. A load stands where the last narrow one does.
     pub(super) fn build(&self, unit: &mut Unit, user: Inst) -> Value {
         let ty = carrier(self.size);
-        let whole = |func: &mut Function, bytes| {
+        let whole = |func: &mut Editor, bytes| {
             assemble(&mut before(func, user), ty, &[Part::whole(self.size, bytes)])
         };
         let value = match self.source {

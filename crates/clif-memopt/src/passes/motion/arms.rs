@@ -20,9 +20,7 @@ use crate::model::access::Access;
 use crate::model::bytes::{Bytes, Part};
 use crate::rewrite::assemble::{assemble, loaded};
 use crate::rewrite::edges::{append_arg, new_block, retarget};
-use crate::rewrite::values::{
-    available_in, before, before_as, can_recompute, recompute, remove, replace,
-};
+use crate::rewrite::values::{available_in, before, before_as, can_recompute, recompute};
 use crate::rule::Rule;
 use crate::unit::Unit;
 use alloc::vec;
@@ -143,7 +141,7 @@ fn pays(unit: &Unit, join: Node, stores: &[(Edge, usize)]) -> bool {
 
 /// Puts a block between some of a join's edges and the join.
 fn private_join(unit: &mut Unit, join: Node, arms: &[Edge]) -> Block {
-    let (func, target) = (&mut *unit.func, unit.cfg.block(join));
+    let (func, target) = (unit.func.splitting_edges(), unit.cfg.block(join));
     let is_cold = arms.iter().all(|it| func.layout.is_cold(unit.cfg.block(it.from())));
     let block = new_block(func, unit.cfg.block(arms[arms.len() - 1].from()), is_cold);
     let types: Vec<_> = func.dfg.block_param_types(target).collect();
@@ -162,10 +160,9 @@ fn sink(unit: &mut Unit, stores: &[(Edge, usize)], model: usize, head: Node, blo
         let parts = [Part::whole(op.size, Bytes::of(&unit.func.dfg, op.value()))];
         let value = assemble(&mut before_as(unit.func, arm.branch, op.inst), access.ty, &parts);
         append_arg(unit.func, arm, value);
-        remove(unit.func, op.inst);
-        unit.scan.forget(at);
+        unit.remove_op(at);
     }
-    let value = unit.func.dfg.append_block_param(block, access.ty);
+    let value = unit.func.add_param(block, access.ty);
     let first = unit.func.layout.first_inst(block).expect("a block has a terminator");
     let at = &mut before_as(unit.func, first, inst);
     let address = recompute(at, access.address, &available_in((unit.cfg, unit.dominators), head));
@@ -226,8 +223,7 @@ fn hoist_loads(unit: &mut Unit, head: Node) {
                 &load,
                 &[Part::whole(op.size, Bytes::Of { value, from: 0 })],
             );
-            replace(unit.func, op.inst, value);
-            unit.scan.forget(at);
+            unit.replace_op(at, value);
         }
     }
 }

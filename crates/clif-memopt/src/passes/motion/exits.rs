@@ -17,7 +17,6 @@ use crate::analysis::paths::{Verdict, Walked};
 use crate::analysis::scan::Kind;
 use crate::limits;
 use crate::model::access::{Access, Flags};
-use crate::rewrite::edges::point_on_edge;
 use crate::rewrite::values::{available_in, before, before_as, can_recompute, recompute};
 use crate::rule::Rule;
 use crate::unit::Unit;
@@ -40,7 +39,7 @@ pub(super) fn run(unit: &mut Unit) {
     if !unit.cfg.has_cycles || !unit.target.licm || !unit.dominators.is_reducible {
         return;
     }
-    unit.pressure.reset(unit.scan);
+
     let is_invariant_store = |unit: &Unit, at: usize| {
         let op = &unit.scan.ops[at];
         op.kind == Kind::Store
@@ -51,8 +50,7 @@ pub(super) fn run(unit: &mut Unit) {
     };
     let mut headers: Vec<Node> = Vec::new();
     for at in (0..unit.scan.ops.len()).filter(|&at| is_invariant_store(unit, at)) {
-        let innermost = unit.loops.innermost(unit.scan.ops[at].node());
-        headers.extend(core::iter::successors(innermost, |&it| unit.loops.outer(it)).take(3));
+        headers.extend(unit.loops.around(unit.scan.ops[at].node()).take(3));
     }
     // Outer loops first.
     headers.sort_unstable();
@@ -127,7 +125,7 @@ fn promote(unit: &mut Unit, found: &Loop, store: usize) -> Option<()> {
         .next()
         .map(|it| (it.0, it.1.from()))
         .filter(|_| entries.next().is_none() && own.contains(&store))?;
-    let (scan, graph) = (&*unit.scan, (&*unit.cfg, &*unit.dominators));
+    let (scan, graph) = (&*unit.scan, unit.graph());
     let stores = || own.iter().map(|&at| &scan.ops[at]).filter(|op| op.is_writer());
     let follows_store = |&(to, which): &(Node, usize)| {
         stores().any(|op| graph.1.dominates(op.node(), graph.0.predecessors(to)[which].from()))
@@ -161,7 +159,7 @@ fn promote(unit: &mut Unit, found: &Loop, store: usize) -> Option<()> {
         && !has_poll(unit, found)
         && unit.allow(Rule::StoreAtExits, unit.scan.ops[store].inst))
     .then_some(())?;
-    unit.pressure.occupy(header, access.ty);
+    unit.occupy_register(header, access.ty);
     rewrite(unit, found, &own, &access, needs_start.then_some(entry), before_loop);
     Some(())
 }
@@ -183,7 +181,7 @@ fn rewrite(
     entry: Option<usize>,
     before_loop: Node,
 ) {
-    let slot = unit.func.create_sized_stack_slot(StackSlotData::new(
+    let slot = unit.func.instructions_mut().create_sized_stack_slot(StackSlotData::new(
         StackSlotKind::ExplicitSlot,
         access.ty.bytes(),
         4,
@@ -194,7 +192,7 @@ fn rewrite(
         .into_iter()
         .chain(found.exits.iter().map(|it| (it.0, it.1, false)));
     for (node, which, is_entry) in edges {
-        let next = point_on_edge(unit.func, unit.cfg, node, which);
+        let next = unit.point_on_edge(node, which);
         let at = &mut before_as(unit.func, next, original);
         let address =
             recompute(at, access.address, &available_in((unit.cfg, unit.dominators), before_loop));
@@ -209,10 +207,9 @@ fn rewrite(
     for &at in own {
         let inst = unit.scan.ops[at].inst;
         let address = before(unit.func, inst).ins().stack_addr(I64, slot, 0);
-        Access::redirect(&mut unit.func.dfg, inst, address, 0);
-        Flags::NO_TRAP.set_on(&mut unit.func.dfg, inst);
+        Access::redirect(unit.func.change(inst), inst, address, 0);
+        Flags::NO_TRAP.set_on(unit.func.change(inst), inst);
         // The location is still written, as far as other loops and locations are concerned.
-        unit.scan.ops[at].kind =
-            if unit.scan.ops[at].is_writer() { Kind::Write } else { Kind::Read };
+        unit.supersede_op(at);
     }
 }

@@ -56,9 +56,9 @@ pub(super) struct Scratch {
 
 pub(super) fn run(unit: &mut Unit, scratch: &mut Scratch) {
     unit.need_loops();
-    unit.pressure.reset(unit.scan);
+
     reset(&mut scratch.work, unit.func.dfg.num_values(), UNKNOWN);
-    let rewrites = unit.gate.rewrites;
+
     // For each loop, whether an edge out of it has been passed.
     let mut has_exited = alloc::vec![false; unit.cfg.len()];
     for node in unit.cfg.nodes() {
@@ -67,7 +67,7 @@ pub(super) fn run(unit: &mut Unit, scratch: &mut Scratch) {
         let is_forgotten =
             has_exited[header] || unit.loops.outer(header).is_some_and(|it| has_exited[it]);
         for next in unit.cfg.successors(node).filter(|_| node != header) {
-            let around = core::iter::successors(Some(header), |&it| unit.loops.outer(it)).take(4);
+            let around = unit.loops.around(header).take(4);
             around
                 .take_while(|&it| !unit.loops.contains(it, next))
                 .for_each(|it| has_exited[it] = true);
@@ -75,9 +75,6 @@ pub(super) fn run(unit: &mut Unit, scratch: &mut Scratch) {
         if (is_forgotten || !unit.target.licm) && !unit.loops.is_cold(node) {
             hoist_from(unit, scratch, node, header);
         }
-    }
-    if unit.gate.rewrites != rewrites {
-        unit.instructions_changed();
     }
 }
 
@@ -125,7 +122,7 @@ fn hoist(unit: &mut Unit, scratch: &mut Scratch, value: Value, used_in: Node) ->
     } else {
         unit.cfg.node_defining(unit.func, value)?
     };
-    let around = core::iter::successors(loops.innermost(used_in), |&it| loops.outer(it)).take(4);
+    let around = loops.around(used_in).take(4);
     let headers: SmallVec<[Node; 4]> = around.take_while(|&it| first < it).collect();
     let above = unit.dominators.parent(*headers.last()?);
     (loops.frequency(used_in) >= LEAST_GAIN * loops.frequency(above)
@@ -133,7 +130,7 @@ fn hoist(unit: &mut Unit, scratch: &mut Scratch, value: Value, used_in: Node) ->
     .then_some(())?;
     (cycles >= WORTH_A_RELOAD || unit.spare_registers(headers[0], ty) > 0).then_some(())?;
     unit.allow(Rule::HoistInvariant, inst).then_some(())?;
-    unit.pressure.occupy(headers[0], ty);
+    unit.occupy_register(headers[0], ty);
 
     let end = unit.cfg.terminator(above);
     move_up(unit, value, above, end);
@@ -161,8 +158,7 @@ fn move_up(unit: &mut Unit, value: Value, above: Node, end: Inst) {
         }
         let inst = unit.func.dfg.value_def(value).unwrap_inst();
         if has_operands {
-            unit.func.layout.remove_inst(inst);
-            unit.func.layout.insert_inst(inst, end);
+            unit.func.move_before(inst, end);
         } else {
             pending.push((value, true));
             pending.extend(unit.func.dfg.inst_args(inst).iter().map(|&it| (it, false)));

@@ -15,6 +15,7 @@ mod invariants;
 
 mod sink;
 
+use crate::passes::Changed;
 use crate::unit::Unit;
 
 #[derive(Default)]
@@ -27,21 +28,18 @@ pub(crate) fn hoist(unit: &mut Unit, scratch: &mut Scratch) {
     invariants::run(unit, &mut scratch.invariants);
 }
 
-pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
+pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) -> Changed {
     let steps: [fn(&mut Unit, &mut Scratch); 3] = [
         |unit, _| exits::run(unit),
         |unit, scratch| sink::run(unit, &mut scratch.sink),
         |unit, _| arms::run(unit),
     ];
+    let slots = unit.func.sized_stack_slots.len();
     for step in steps {
         unit.need_places();
         unit.need_loops();
-        let (rewrites, blocks) = (unit.gate.rewrites, unit.func.dfg.num_blocks());
         step(unit, scratch);
-        if unit.func.dfg.num_blocks() != blocks {
-            unit.graph_changed();
-        } else if unit.gate.rewrites != rewrites {
-            unit.instructions_changed();
-        }
+        unit.commit();
     }
+    Changed::USES.and_if(unit.func.sized_stack_slots.len() > slots, Changed::SLOTS)
 }

@@ -6,7 +6,6 @@
 //! of the loaded value, or every read of the slot. On no path between the two does anything write
 //! its bytes or unmap memory, or, for a store, read them.
 
-use crate::analysis::accessible::Point;
 use crate::analysis::cfg::{Node, destinations};
 use crate::analysis::conflicts::{Conflict, Direction, Move};
 use crate::analysis::paths::{Verdict, Walked};
@@ -99,7 +98,7 @@ fn can_wait(unit: &mut Unit, at: usize, target: Node) -> bool {
         is_write: scan.ops[at].is_writer(),
         ..Move::read(scan.places[at], Direction::Later)
     };
-    let (start, mut steps) = (Point { node: target, at: scan.ops_in(target).start }, 0);
+    let (start, mut steps) = (scan.start_of(target), 0);
     let walked = scan.walk_back(unit.cfg, start, scan.ops[at].node(), |other| {
         let op = &scan.ops[other];
         steps += 1;
@@ -115,10 +114,8 @@ fn can_wait(unit: &mut Unit, at: usize, target: Node) -> bool {
 }
 
 fn move_to_start(unit: &mut Unit, inst: Inst, target: Node) {
-    let layout = &mut unit.func.layout;
-    let first = layout.first_inst(unit.cfg.block(target)).expect("a block has a terminator");
-    layout.remove_inst(inst);
-    layout.insert_inst(inst, first);
+    let first = unit.func.layout.first_inst(unit.cfg.block(target));
+    unit.func.move_before(inst, first.expect("a block has a terminator"));
 }
 
 fn sink_stores(unit: &mut Unit, scratch: &mut Scratch) {

@@ -10,9 +10,9 @@ use crate::limits;
 use crate::model::access::Access;
 use crate::model::bytes::{Bytes, Part, Parts, carrier};
 use crate::rewrite::assemble::{assemble, loaded};
-use crate::rewrite::edges::{append_arg, point_on_edge};
+use crate::rewrite::edges::append_arg;
 use crate::rewrite::transfer::{Memory, Transfer};
-use crate::rewrite::values::{before, before_as, duplicate, remove, replace};
+use crate::rewrite::values::{before, before_as, duplicate, replace};
 use crate::rule::Rule;
 use crate::unit::Unit;
 use alloc::vec;
@@ -61,18 +61,14 @@ pub(super) fn run(unit: &mut Unit) -> bool {
     let mut accesses: Vec<(Object, usize)> = through_choices.collect();
     accesses.sort_unstable();
 
-    let (rewrites, blocks) = (unit.gate.rewrites, unit.func.dfg.num_blocks());
+    let rewrites = unit.gate.rewrites;
     for group in accesses.chunk_by(|a, b| a.0 == b.0) {
         let ops: SmallVec<[usize; 8]> = group.iter().map(|it| it.1).collect();
         if !(is_hidden[group[0].0.index()] && open_copies(unit, &ops)) {
             rewrite(unit, group[0].0, &ops, &is_hidden);
         }
     }
-    if unit.func.dfg.num_blocks() != blocks {
-        unit.graph_changed();
-    } else if unit.gate.rewrites != rewrites {
-        unit.instructions_changed();
-    }
+
     unit.gate.rewrites != rewrites
 }
 
@@ -101,8 +97,7 @@ fn open_copies(unit: &mut Unit, ops: &[usize]) -> bool {
                 );
             }
             Memory::of_transfer(call.to, source.size).write(cursor, &parts, 0, source.size);
-            call.remove(unit.func);
-            unit.scan.forget(at);
+            unit.remove_op(at);
         }
     }
     unit.gate.rewrites != rewrites
@@ -166,14 +161,14 @@ fn move_to_edges(unit: &mut Unit, node: Node, param: usize, at: usize) {
     let offset = op.origin.offset().expect("the choice is not indexed");
     let ty = unit.func.dfg.value_type(op.value());
     for which in 0..unit.cfg.predecessors(node).len() {
-        let next = point_on_edge(unit.func, unit.cfg, node, which);
+        let next = unit.point_on_edge(node, which);
         let edge = unit.cfg.predecessors(node)[which];
         let address = edge.arg(&unit.func.dfg, param).expect("checked to be a value");
         let load = duplicate(&mut before_as(unit.func, next, op.inst), op.inst);
-        Access::redirect(&mut unit.func.dfg, load, address, offset);
+        Access::redirect(unit.func.change(load), load, address, offset);
         append_arg(unit.func, edge, unit.func.dfg.first_result(load));
     }
-    let joined = unit.func.dfg.append_block_param(unit.cfg.block(node), ty);
+    let joined = unit.func.add_param(unit.cfg.block(node), ty);
     replace(unit.func, op.inst, joined);
 }
 
@@ -197,7 +192,7 @@ fn tag_edges(unit: &mut Unit, choice: Object, node: Node, subject: Inst) -> Opti
         append_arg(unit.func, edge, tag);
     }
     let block = unit.cfg.block(node);
-    let tag = unit.func.dfg.append_block_param(block, I8);
+    let tag = unit.func.add_param(block, I8);
     let at = &mut before(unit.func, unit.func.layout.first_inst(block)?);
     let arms = addresses.iter().enumerate().map(|(index, &(slot, offset))| {
         let is_last = index + 1 == addresses.len();
@@ -226,7 +221,7 @@ fn access_each(unit: &mut Unit, arms: &Arms, position: usize) {
             }
             flags.store(at, value, address, offset);
         }
-        remove(unit.func, op.inst);
+        unit.func.remove(op.inst);
     } else {
         let mut chosen = None;
         for &(test, address) in arms.iter().rev() {

@@ -5,18 +5,18 @@
 //! passes still keep it in a register in the loops where it is hot.
 
 use super::plan::Plan;
-use super::variables::{Scratch, bytes_of};
-use crate::Map;
+use super::variables::{Scratch, bytes_of, withdraw};
 use crate::analysis::cfg::Node;
 use crate::analysis::pressure::room_at_join;
 use crate::remark::Obstacle;
 use crate::unit::Unit;
+use crate::{Map, Set};
 use alloc::vec::Vec;
 
 /// A piece is worth this many copies on edges for each of its accesses.
 const COPIES_PER_ACCESS: usize = 2;
-/// So few pieces find registers anywhere.
-const FEW_PIECES: usize = 2;
+/// So few parameters find registers anywhere.
+const FEW_PARAMS: usize = 2;
 
 struct Candidate {
     piece: usize,
@@ -29,7 +29,13 @@ struct Candidate {
 pub(super) fn relieve(unit: &mut Unit, plan: &mut Plan, scratch: &Scratch) {
     let worth = |piece: usize| COPIES_PER_ACCESS * (scratch.states[piece].accesses as usize + 2);
     let is_costly = |&piece: &usize| scratch.states[piece].edges as usize > worth(piece);
-    if (0..plan.pieces.len()).filter(is_costly).count() <= FEW_PIECES {
+    let (count, present) =
+        (0..plan.pieces.len()).filter(is_costly).fold((0, 0), |(count, most), piece| {
+            let joins = scratch.joins[scratch.states[piece].joins.clone()].iter();
+            let params = joins.map(|&it| unit.func.dfg.num_block_params(unit.cfg.block(it)));
+            (count + 1, params.fold(most, usize::max))
+        });
+    if count == 0 || count + present <= FEW_PARAMS {
         return;
     }
     unit.need_loops();
@@ -52,9 +58,10 @@ pub(super) fn relieve(unit: &mut Unit, plan: &mut Plan, scratch: &Scratch) {
     candidates.sort_by(|a, b| b.frequency.total_cmp(&a.frequency));
     let mut room = Map::<Node, usize>::default();
     for Candidate { piece, reads, .. } in candidates {
-        let Some(variable) = &scratch.states[piece].variable else { continue };
-        let joins =
-            scratch.ssa.live_joins((unit.cfg, unit.dominators), variable, reads.into_iter());
+        let Some(joins) = live_joins(unit, scratch, piece, reads) else {
+            withdraw(unit, plan, piece, Obstacle::TooFar);
+            continue;
+        };
         let mut copies = 0;
         for &join in &joins {
             let left = room
@@ -63,13 +70,40 @@ pub(super) fn relieve(unit: &mut Unit, plan: &mut Plan, scratch: &Scratch) {
             copies += if *left == 0 { unit.cfg.predecessors(join).len() } else { 0 };
         }
         if copies > worth(piece) {
-            let slot = unit.scan.objects[plan.pieces[piece].object].slot();
-            unit.gate.blocked(slot.expect("only slots have pieces"), Obstacle::Unprofitable, None);
-            plan.withdraw_piece(piece);
+            withdraw(unit, plan, piece, Obstacle::Unprofitable);
         } else {
             joins
                 .iter()
                 .for_each(|it| _ = room.get_mut(it).map(|left| *left = left.saturating_sub(1)));
         }
     }
+}
+
+/// The nodes at which a piece will need a parameter, if it is read at the start of `reads`.
+fn live_joins(
+    unit: &mut Unit,
+    scratch: &Scratch,
+    piece: usize,
+    reads: Vec<Node>,
+) -> Option<Vec<Node>> {
+    let state = &scratch.states[piece];
+    let joins: Set<Node> = scratch.joins[state.joins.clone()].iter().copied().collect();
+    let assigners = &scratch.assignments[state.assignments.clone()];
+    let passes_on =
+        |&node: &Node| assigners.binary_search_by_key(&node, |it| it.1 as Node).is_err();
+    let (mut pending, mut seen, mut live) = (reads, Set::default(), Vec::new());
+    while let Some(node) = pending.pop() {
+        unit.gate.spend(1).then_some(())?;
+        if node == 0 || !seen.insert(node) {
+            continue;
+        }
+        if joins.contains(&node) {
+            live.push(node);
+            pending
+                .extend(unit.cfg.predecessors(node).iter().map(|it| it.from()).filter(passes_on));
+        } else {
+            pending.extend(Some(unit.dominators.parent(node)).filter(passes_on));
+        }
+    }
+    Some(live)
 }

@@ -32,7 +32,9 @@ mod windows;
 
 pub(crate) use rare_uses::run as promote_between_calls;
 
+use super::Changed;
 use crate::limits;
+use crate::simplify::Simplifier;
 use crate::unit::Unit;
 
 #[derive(Default)]
@@ -41,7 +43,8 @@ pub(crate) struct Scratch {
     promoter: variables::Scratch,
 }
 
-pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
+pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch, simplifier: &mut Simplifier) -> Changed {
+    let (mut changed, mut has_walked) = (Changed::USES.and(Changed::CONSTANTS), false);
     for round in 0..limits::PROMOTION_ROUNDS {
         if round > 0 {
             // Only now may a slot turn out to be private.
@@ -49,15 +52,20 @@ pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) {
         }
         unit.need_scan();
         if unit.scan.census.slot_addresses == 0 {
-            return;
-        }
-        if choices::run(unit) {
+            break;
+        } else if choices::run(unit) {
+            unit.commit();
             continue;
         }
-        if !scratch.plan.compute(unit)
-            || !promote::run(unit, &mut scratch.plan, &mut scratch.promoter)
-        {
-            return;
+        let Scratch { plan, promoter } = scratch;
+        if !plan.compute(unit) || !variables::declare_all(unit, plan, promoter, simplifier) {
+            break;
+        }
+        let promoted = promote::run(unit, plan, promoter, simplifier);
+        (changed, has_walked) = (Changed::by_walk(promoted.has_late_constant), true);
+        if !promoted.held_address {
+            break;
         }
     }
+    changed.and_if(has_walked, Changed::CALLS)
 }

@@ -7,7 +7,7 @@ use crate::model::access::{Access, Flags};
 use crate::model::bytes::{Bytes, Part, Parts, clip};
 use crate::rewrite::assemble::{assemble, loaded};
 use crate::rewrite::transfer::{Memory, Transfer};
-use crate::rewrite::values::{before, before_as, remove, replace};
+use crate::rewrite::values::{before, before_as, replace};
 use core::ops::Range;
 use cranelift_codegen::ir::Inst;
 
@@ -60,7 +60,7 @@ impl Promoter<'_> {
         if source.start.is_some() || until < op.size || is_retyped {
             let parts = self.read(op.inst, &source, &target, true);
             self.send(position, &parts);
-            remove(self.func, op.inst);
+            self.func.remove(op.inst);
         }
     }
 
@@ -73,12 +73,11 @@ impl Promoter<'_> {
                 .collect(),
             None if target.start.is_none() => return,
             None => {
-                self.held_address |= self.scan.is_slot_address(op.value());
                 Parts::from_slice(&[Part::whole(op.size, Bytes::of(&self.func.dfg, op.value()))])
             }
         };
         self.write(op.inst, op.inst, &target, &parts, 0..op.size);
-        remove(self.func, op.inst);
+        self.func.remove(op.inst);
     }
 
     /// What is in memory at both ends is left to the call, which may also pass over some pieces.
@@ -196,7 +195,7 @@ impl Promoter<'_> {
             [Part { at: 0, len, bytes }] if len == piece.len => bytes,
             _ => {
                 parts.iter_mut().for_each(|it| it.at += piece.shift);
-                let value = assemble(&mut before(self.func, next), piece.carrier(), &parts);
+                let value = assemble(&mut before(self.func, next), piece.shape().carrier(), &parts);
                 Bytes::of(&self.func.dfg, value).skip(piece.shift)
             }
         };

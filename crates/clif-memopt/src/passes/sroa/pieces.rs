@@ -2,8 +2,9 @@
 
 use super::plan::{Link, Plan, PlannedOp};
 use crate::analysis::scan::{Kind, Object};
-use crate::model::bytes::{WIDEST, carrier};
+use crate::model::bytes::WIDEST;
 use crate::model::value::bytes_in;
+use crate::simplify::Shape;
 use crate::unit::Unit;
 use core::ops::Range;
 use cranelift_codegen::ir::Type;
@@ -29,8 +30,8 @@ impl Piece {
         self.start + self.len
     }
 
-    pub(super) fn carrier(&self) -> Type {
-        self.ty.unwrap_or(carrier(self.len.next_power_of_two()))
+    pub(super) fn shape(&self) -> Shape {
+        Shape { len: self.len, shift: self.shift, ty: self.ty }
     }
 }
 

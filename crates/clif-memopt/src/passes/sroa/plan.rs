@@ -190,10 +190,7 @@ impl Plan {
         }
         let may_search =
             !unit.is_fast() && unit.gate.spend(self.windows.bytes_of(object).len() / 64);
-        let place = may_search.then(|| {
-            unit.need_bounds();
-            unit.scan.locate_one(unit.func, unit.cfg, at)
-        });
+        let place = may_search.then(|| unit.locate(at));
         let bounds = place.and_then(|it| it.bounds_in(object)).filter(|it| it.1 <= 1 << 30);
         let (start, end) = bounds.unwrap_or((0, u32::MAX));
         self.fix(object, start.into(), end.into());

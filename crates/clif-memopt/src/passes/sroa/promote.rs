@@ -1,56 +1,53 @@
-//! Carries out a plan: one walk over the ops, in which each piece is a variable.
+//! Carries out a plan during the walk in `simplify`, in which each piece is a variable.
 
-use super::pieces::Piece;
 use super::plan::{Plan, PlannedOp};
-use super::variables::{Scratch, bytes_of, choose_slots, find_assignments};
-use crate::analysis::cfg::{Cfg, Node};
-use crate::analysis::dominators::Dominators;
+use super::variables::{Scratch, bytes_of};
 use crate::analysis::reset;
 use crate::analysis::scan::{Kind, Op, Scan};
 use crate::model::access::Access;
 use crate::model::bytes::{Bytes, Part};
-use crate::model::value::bytes_in;
-use crate::rewrite::assemble::{assemble, loaded};
-use crate::rewrite::ssa::{Join, Reaching, Variable};
-use crate::rewrite::values::{before, remove, replace};
+use crate::model::value::{bytes_in, resolve};
+use crate::rewrite::assemble::loaded;
+use crate::rewrite::editor::Editor;
+use crate::rewrite::transfer::Transfer;
+use crate::rewrite::values::{Placeholders, before, replace};
+use crate::simplify::{Simplifier, Ssa, Variable};
 use crate::unit::Unit;
 use cranelift_codegen::ir::{Function, Type, Value};
+use cranelift_entity::EntityRef;
 
-/// Says whether a promoted slot held the address of another, which may now be promotable.
-pub(super) fn run(unit: &mut Unit, plan: &mut Plan, scratch: &mut Scratch) -> bool {
-    unit.need_dominators();
-    find_assignments(unit, plan, scratch);
-    if !choose_slots(unit, plan, scratch) {
-        return false;
-    }
+pub(super) struct Promoted {
+    /// Whether a slot held the address of another, which may now be promotable.
+    pub(super) held_address: bool,
+    pub(super) has_late_constant: bool,
+}
+
+pub(super) fn run(
+    unit: &mut Unit,
+    plan: &Plan,
+    scratch: &mut Scratch,
+    simplifier: &mut Simplifier,
+) -> Promoted {
     scratch.in_flight.clear();
     reset(&mut scratch.arriving, unit.scan.ops.len(), None);
-    let Unit { func, cfg, dominators, scan, placeholders, .. } = unit;
-    let mut promoter =
-        Promoter { func, cfg, dominators, scan, plan, scratch, node: 0, held_address: false };
-    plan.uses.iter().for_each(|it| promoter.rewrite(it));
-    let held_address = promoter.held_address;
-
-    let Scratch { states, ssa, .. } = scratch;
-    ssa.fill(func, cfg, |ssa, func, param, from, branch| {
-        let Piece { len, shift, .. } = plan.pieces[param.tag];
-        let variable = states[param.tag].variable.as_ref().expect("a joined piece has a variable");
-        let bytes = match ssa.reaching(dominators, variable, from) {
-            Reaching::Assigned(Bytes::Undefined) | Reaching::Undefined => {
-                return placeholders.of_type(func, param.ty);
-            }
-            Reaching::Assigned(bytes) => bytes,
-            Reaching::Joined(join) => {
-                Bytes::Of { value: ssa.param(func, cfg, join, param.ty, param.tag), from: shift }
-            }
+    // Too much changes to be worth a log.
+    unit.func.instructions_mut();
+    let (mut rest, mut held_address) = (&plan.uses[..], false);
+    let has_late_constant = simplifier.run(unit, |unit, ssa, node, is_renamed| {
+        let Unit { func, scan, placeholders, .. } = unit;
+        let ops = scan.ops_in(node);
+        let before = |end: usize, uses: &[PlannedOp]| {
+            uses.iter().take_while(|it| (it.at as usize) < end).count()
         };
-        as_value(func, bytes, shift, param.ty).unwrap_or_else(|| {
-            let bytes = bytes.folded(&func.dfg);
-            assemble(&mut before(func, branch), param.ty, &[Part { at: shift, len, bytes }])
-        })
+        rest = &rest[before(ops.start, rest)..];
+        let own;
+        (own, rest) = rest.split_at(before(ops.end, rest));
+        let held_address = &mut held_address;
+        let mut promoter =
+            Promoter { func, placeholders, scan, plan, scratch, ssa, is_renamed, held_address };
+        own.iter().for_each(|it| promoter.rewrite(it));
     });
-    unit.instructions_changed();
-    held_address
+    Promoted { held_address, has_late_constant }
 }
 
 /// The value of type `ty` that has these bytes from its byte `at` on, if there already is one.
@@ -63,26 +60,51 @@ fn as_value(func: &Function, bytes: Bytes, at: u32, ty: Type) -> Option<Value> {
 }
 
 pub(super) struct Promoter<'a> {
-    pub(super) func: &'a mut Function,
-    cfg: &'a Cfg,
-    dominators: &'a Dominators,
+    pub(super) func: &'a mut Editor,
+    placeholders: &'a mut Placeholders,
     pub(super) scan: &'a Scan,
     pub(super) plan: &'a Plan,
     scratch: &'a mut Scratch,
-    node: Node,
-    pub(super) held_address: bool,
+    ssa: &'a mut Ssa,
+    /// Whether some operands in the block are no longer those that the scan saw.
+    is_renamed: bool,
+    held_address: &'a mut bool,
 }
 
 impl Promoter<'_> {
+    /// The op at `at`, with the operands that its instruction has now.
+    #[inline(always)]
+    fn op(&self, at: u32) -> Op {
+        let (mut op, dfg) = (self.scan.ops[at as usize], &self.func.dfg);
+        if self.is_renamed && op.kind != Kind::Reset {
+            op.address = resolve(dfg, dfg.inst_args(op.inst)[usize::from(op.operand)]).into();
+            match op.kind {
+                Kind::Store => op.value = Access::of(dfg, op.inst).value.into(),
+                Kind::Fill => op.value = Transfer::of(self.func, op.inst).from.into(),
+                _ => {}
+            }
+        }
+        op
+    }
+
     fn rewrite(&mut self, it: &PlannedOp) {
-        let op = &self.scan.ops[it.at as usize];
-        self.node = op.node();
-        if self.plan.whole_piece(it).is_some_and(|piece| self.rewrite_whole(op, it, piece)) {
+        let (seen, op) = (&self.scan.ops[it.at as usize], &self.op(it.at));
+        if op.kind == Kind::Store && it.start.is_some() && self.scan.is_slot_address(seen.value()) {
+            *self.held_address |=
+                self.plan.pieces_in(bytes_of(self.plan, op, it.start)).next().is_some();
+        }
+        // Bytes on their way to another block would miss the renaming of a block in between.
+        let partner = it.partner.filter(|&at| self.scan.ops[at as usize].node() == op.node());
+        if self
+            .plan
+            .whole_piece(it)
+            .is_some_and(|piece| self.rewrite_whole(op, it.at, partner, piece))
+        {
             return;
         }
-        let partner = it.partner.map(|at| (at, &self.scan.ops[at as usize]));
-        match (op.kind, partner) {
-            (Kind::Load, Some((at, store))) => self.load_for_store(op, store, at),
+        let partner = partner.map(|at| (at, self.op(at)));
+        match (op.kind, &partner) {
+            (Kind::Load, Some((at, store))) => self.load_for_store(op, store, *at),
             (Kind::Load, None) => self.load(op),
             (Kind::Store, _) => self.store(op, it.at),
             (Kind::CopyTo, Some((_, source))) => self.transfer(op, Some(source)),
@@ -98,8 +120,8 @@ impl Promoter<'_> {
 
     /// The usual case, which needs no cutting or joining. Says whether it applied.
     #[inline(always)]
-    fn rewrite_whole(&mut self, op: &Op, it: &PlannedOp, piece: usize) -> bool {
-        match (op.kind, it.partner) {
+    fn rewrite_whole(&mut self, op: &Op, at: u32, partner: Option<u32>, piece: usize) -> bool {
+        match (op.kind, partner) {
             (Kind::Load, Some(store)) => {
                 let bytes = self.current(piece);
                 self.send(store, &[Part::whole(op.size, bytes)]);
@@ -116,18 +138,15 @@ impl Promoter<'_> {
                 return true;
             }
             _ => {
-                let bytes = match self.arriving(it.at) {
+                let bytes = match self.arriving(at) {
                     Some(&[Part { bytes, .. }]) => bytes,
                     Some(_) => return false,
-                    None => {
-                        self.held_address |= self.scan.is_slot_address(op.value());
-                        Bytes::Of { value: op.value(), from: 0 }
-                    }
+                    None => Bytes::Of { value: resolve(&self.func.dfg, op.value()), from: 0 },
                 };
                 self.assign(piece, bytes);
             }
         }
-        remove(self.func, op.inst);
+        self.func.remove(op.inst);
         true
     }
 
@@ -149,52 +168,12 @@ impl Promoter<'_> {
 
     #[inline]
     pub(super) fn assign(&mut self, piece: usize, bytes: Bytes) {
-        let state = &mut self.scratch.states[piece];
-        state.latest = Some((self.node as u32, bytes));
-        if let Some(variable) = &state.variable {
-            self.scratch.ssa.assign(self.dominators, variable, self.node, bytes);
-        }
+        self.ssa.assign(Variable::new(piece), bytes);
     }
 
     /// A piece's bytes. A constant may still be spelled as the value that was stored.
     #[inline(always)]
     pub(super) fn current(&mut self, piece: usize) -> Bytes {
-        let state = &self.scratch.states[piece];
-        match state.latest {
-            Some((node, bytes)) if node as Node == self.node || state.variable.is_none() => bytes,
-            _ => self.reaching(piece),
-        }
-    }
-
-    fn reaching(&mut self, piece: usize) -> Bytes {
-        let variable = self.scratch.states[piece].variable.as_ref();
-        let variable = variable.expect("a piece that is read first has a variable");
-        match self.scratch.ssa.reaching(self.dominators, variable, self.node) {
-            Reaching::Assigned(bytes) => bytes,
-            Reaching::Undefined => Bytes::Undefined,
-            Reaching::Joined(join) => {
-                let ty = self.join_type(piece, variable, join);
-                let value = self.scratch.ssa.param(self.func, self.cfg, join, ty, piece);
-                Bytes::Of { value, from: self.plan.pieces[piece].shift }
-            }
-        }
-    }
-
-    /// A piece that is only ever copied takes the type of what first arrives.
-    fn join_type(&self, index: usize, variable: &Variable, join: Join) -> Type {
-        let (piece, ssa) = (&self.plan.pieces[index], &self.scratch.ssa);
-        let arriving = || {
-            let from = self.cfg.predecessors(ssa.node_of(join))[0].from();
-            let value = match ssa.reaching(self.dominators, variable, from) {
-                Reaching::Assigned(bytes) => match bytes.folded(&self.func.dfg) {
-                    Bytes::Of { value, from: 0 } => value,
-                    _ => return None,
-                },
-                Reaching::Joined(earlier) => ssa.existing_param(earlier)?,
-                _ => return None,
-            };
-            Some(self.func.dfg.value_type(value)).filter(|it| it.bytes() == piece.len)
-        };
-        piece.ty.or_else(arriving).unwrap_or(piece.carrier())
+        self.ssa.current((self.func, self.placeholders), Variable::new(piece))
     }
 }

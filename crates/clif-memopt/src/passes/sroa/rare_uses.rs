@@ -22,8 +22,8 @@ use crate::analysis::scan::{Kind, Marker, Op, Scan, UNKNOWN_SIZE};
 use crate::model::access::Flags;
 use crate::model::bytes::carrier;
 use crate::model::constant::is_zero;
+use crate::passes::Changed;
 use crate::remark::Obstacle;
-use crate::rewrite::edges::point_on_edge;
 use crate::rewrite::slots::redirect;
 use crate::rewrite::values::before;
 use crate::rule::Rule;
@@ -58,8 +58,8 @@ fn is_direct(op: &Op) -> bool {
     matches!(op.kind, Kind::Load | Kind::Store | Kind::CopyFrom | Kind::CopyTo | Kind::Fill)
 }
 
-pub(crate) fn run(unit: &mut Unit) {
-    let Some(uses) = promising_uses(unit) else { return };
+pub(crate) fn run(unit: &mut Unit) -> Changed {
+    let uses = promising_uses(unit).unwrap_or_default();
     let mut splits = Vec::new();
     for uses in uses.chunk_by(|a, b| a.0 == b.0) {
         let slot = uses[0].0;
@@ -68,9 +68,7 @@ pub(crate) fn run(unit: &mut Unit) {
         }
     }
     splits.iter().for_each(|(slot, split)| rewrite(unit, *slot, split));
-    if !splits.is_empty() {
-        unit.graph_changed();
-    }
+    Changed::USES.and(Changed::SLOTS)
 }
 
 /// What keeps a slot in memory or accesses it.
@@ -205,8 +203,11 @@ fn words(mut ranges: Vec<(u32, u32)>) -> Option<Vec<(u32, u32)>> {
 
 fn rewrite(unit: &mut Unit, old: StackSlot, split: &Split) {
     let size = unit.func.sized_stack_slots[old].size;
-    let new =
-        unit.func.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, size, 4));
+    let new = unit.func.instructions_mut().create_sized_stack_slot(StackSlotData::new(
+        StackSlotKind::ExplicitSlot,
+        size,
+        4,
+    ));
     let copy = |unit: &mut Unit, next: Inst, from, to| {
         let at = &mut before(unit.func, next);
         let [from, to] = [from, to].map(|slot| at.ins().stack_addr(I64, slot, 0));
@@ -234,7 +235,7 @@ fn rewrite(unit: &mut Unit, old: StackSlot, split: &Split) {
             [_] => {
                 unit.func.layout.first_inst(unit.cfg.block(node)).expect("a block has a terminator")
             }
-            _ => point_on_edge(unit.func, unit.cfg, node, which),
+            _ => unit.point_on_edge(node, which),
         };
         copy(unit, next, new, old);
     }

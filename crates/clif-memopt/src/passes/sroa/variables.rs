@@ -1,4 +1,4 @@
-//! Finds where each piece is assigned, and declares the SSA variables that the pieces need.
+//! Finds where each piece is assigned and where those assignments meet, and declares the SSA variables that the pieces need.
 
 use super::crowding;
 use super::pieces::Piece;
@@ -7,10 +7,10 @@ use crate::analysis::cfg::Node;
 use crate::analysis::reset;
 use crate::analysis::scan::{Kind, Op};
 use crate::limits;
-use crate::model::bytes::{Bytes, Part};
+use crate::model::bytes::Part;
 use crate::remark::Obstacle;
-use crate::rewrite::ssa::{Ssa, Variable};
 use crate::rule::Rule;
+use crate::simplify::Simplifier;
 use crate::unit::Unit;
 use alloc::vec::Vec;
 use core::ops::Range;
@@ -18,11 +18,14 @@ use core::ops::Range;
 /// An argument on an edge costs Cranelift far more than it costs us.
 const STEPS_PER_ARGUMENT: usize = 12;
 
+/// A search along an edge that needs no argument costs far less than a step.
+const SEARCHED_EDGES_PER_STEP: usize = 8;
+
 /// What is known about one piece.
 #[derive(Clone, Default)]
 pub(super) struct State {
-    /// The node of its latest assignment, and the bytes assigned.
-    pub(super) latest: Option<(u32, Bytes)>,
+    /// The node of its latest assignment.
+    latest: Option<u32>,
     /// The node of its first access, if that is an assignment that dominates all the others.
     scope: Option<u32>,
     is_seen: bool,
@@ -32,20 +35,23 @@ pub(super) struct State {
     pub(super) accesses: u32,
     pub(super) edges: u32,
     /// The last node that reads what another may have written.
-    last_read: u32,
-    /// Its SSA variable, which it needs only if a read can be reached from several blocks' writes.
-    pub(super) variable: Option<Variable>,
+    last_read: Option<u32>,
+    /// Its entries in [`Scratch::assignments`] and in [`Scratch::joins`].
+    pub(super) assignments: Range<usize>,
+    pub(super) joins: Range<usize>,
 }
 
 #[derive(Default)]
 pub(super) struct Scratch {
     pub(super) states: Vec<State>,
     /// Each piece with each node that assigns it.
-    assignments: Vec<(u32, u32)>,
+    pub(super) assignments: Vec<(u32, u32)>,
     /// Each piece with the nodes that read what another may have written.
     pub(super) reads: Vec<(u32, u32)>,
-    joins: Vec<u16>,
-    pub(super) ssa: Ssa<Bytes, usize>,
+    /// The nodes at which each piece's assignments meet, piece after piece.
+    pub(super) joins: Vec<Node>,
+    /// For each node, how many pieces meet there, and the last of them.
+    meeting: Vec<(u16, u32)>,
     /// The bytes of the removed loads that only fed stores, and each store's share by its position.
     pub(super) in_flight: Vec<Part>,
     pub(super) arriving: Vec<Option<Range<u32>>>,
@@ -59,7 +65,37 @@ pub(super) fn bytes_of(plan: &Plan, op: &Op, start: Option<u32>) -> Range<u32> {
     }
 }
 
-pub(super) fn find_assignments(unit: &Unit, plan: &Plan, scratch: &mut Scratch) {
+/// Makes each piece the variable with its own number. Says whether any is to be promoted.
+pub(super) fn declare_all(
+    unit: &mut Unit,
+    plan: &mut Plan,
+    scratch: &mut Scratch,
+    simplifier: &mut Simplifier,
+) -> bool {
+    unit.need_dominators();
+    find_assignments(unit, plan, scratch);
+    if !choose_slots(unit, plan, scratch) {
+        return false;
+    }
+    simplifier.reset();
+    for (piece, state) in plan.pieces.iter().zip(&scratch.states) {
+        let variable = simplifier.ssa.declare(piece.shape());
+
+        let headers =
+            scratch.joins[state.joins.clone()].iter().filter(|&&it| unit.cfg.is_header(it));
+        headers.for_each(|&header| simplifier.carry(variable, header));
+    }
+    true
+}
+
+impl State {
+    /// Whether a read can be reached by several assignments, or by none.
+    fn may_need_param(&self) -> bool {
+        self.last_read.is_some() && self.assigners > u32::from(self.scope.is_some())
+    }
+}
+
+fn find_assignments(unit: &Unit, plan: &Plan, scratch: &mut Scratch) {
     reset(&mut scratch.states, plan.pieces.len(), State::default());
     scratch.assignments.clear();
     scratch.reads.clear();
@@ -76,11 +112,7 @@ pub(super) fn find_assignments(unit: &Unit, plan: &Plan, scratch: &mut Scratch) 
             note_access(unit, scratch, index, op, reads);
         }
     }
-    for state in &mut scratch.states {
-        state.variable.take_if(|_| state.assigners == 1 && state.scope.is_some());
-        state.latest = None;
-    }
-    scratch.assignments.retain(|it| scratch.states[it.0 as usize].variable.is_some());
+    scratch.assignments.retain(|it| scratch.states[it.0 as usize].may_need_param());
     scratch.assignments.sort_unstable();
 }
 
@@ -88,7 +120,7 @@ pub(super) fn find_assignments(unit: &Unit, plan: &Plan, scratch: &mut Scratch) 
 fn note_access(unit: &Unit, scratch: &mut Scratch, piece: usize, op: &Op, reads: bool) {
     let (state, node) = (&mut scratch.states[piece], op.node() as u32);
     state.accesses += 1;
-    if state.latest.as_ref().is_some_and(|it| it.0 == node) {
+    if state.latest == Some(node) {
         return;
     }
     if !core::mem::replace(&mut state.is_seen, true) {
@@ -96,30 +128,28 @@ fn note_access(unit: &Unit, scratch: &mut Scratch, piece: usize, op: &Op, reads:
     }
     if reads {
         scratch.reads.push((piece as u32, node));
-        (state.variable, state.last_read) = (Some(Variable::default()), node);
+        state.last_read = Some(node);
         state.scope = state.scope.filter(|&it| unit.dominators.dominates(it as Node, op.node()));
     }
     if op.is_writer() {
-        state.latest = Some((node, Bytes::Undefined));
+        state.latest = Some(node);
         state.assigners += 1;
         scratch.assignments.push((piece as u32, node));
     }
 }
 
-/// Declares each slot's variables, and withdraws the slots that cannot be afforded.
-pub(super) fn choose_slots(unit: &mut Unit, plan: &mut Plan, scratch: &mut Scratch) -> bool {
-    scratch.ssa.reset(unit.cfg);
-    reset(&mut scratch.joins, unit.cfg.len(), 0);
+/// Withdraws the pieces that cannot be afforded. Says whether any is left.
+fn choose_slots(unit: &mut Unit, plan: &mut Plan, scratch: &mut Scratch) -> bool {
+    scratch.joins.clear();
+    reset(&mut scratch.meeting, unit.cfg.len(), (0, u32::MAX));
     let mut assigned = 0;
     for piece in 0..plan.pieces.len() {
-        let state = &scratch.states[piece];
-        if state.variable.is_some() {
-            let own = assigned..assigned + state.assigners as usize;
-            assigned = own.end;
-            if !declare(unit, scratch, piece, own) {
-                let slot = unit.scan.objects[plan.pieces[piece].object].slot();
-                unit.gate.blocked(slot.expect("only slots have pieces"), Obstacle::TooFar, None);
-                plan.withdraw_piece(piece);
+        let state = &mut scratch.states[piece];
+        if state.may_need_param() {
+            state.assignments = assigned..assigned + state.assigners as usize;
+            assigned = state.assignments.end;
+            if !find_joins(unit, scratch, piece) {
+                withdraw(unit, plan, piece, Obstacle::TooFar);
             }
         }
     }
@@ -146,28 +176,46 @@ pub(super) fn choose_slots(unit: &mut Unit, plan: &mut Plan, scratch: &mut Scrat
     any
 }
 
-fn declare(
-    unit: &mut Unit,
-    scratch: &mut Scratch,
-    piece: usize,
-    assignments: Range<usize>,
-) -> bool {
-    let state = &mut scratch.states[piece];
-    let has_joins = assignments.len() > usize::from(state.scope.is_some());
-    if !unit.gate.spend(1) || (has_joins && !unit.need_frontiers()) {
+/// Leaves one piece in memory after all.
+pub(super) fn withdraw(unit: &mut Unit, plan: &mut Plan, piece: usize, why: Obstacle) {
+    let slot = unit.scan.objects[plan.pieces[piece].object].slot();
+    unit.gate.blocked(slot.expect("only slots have pieces"), why, None);
+    plan.withdraw_piece(piece);
+}
+
+/// Lists the iterated dominance frontier of a piece's assignments, as far as it can lead to a read.
+/// Says whether a parameter at each can be afforded.
+fn find_joins(unit: &mut Unit, scratch: &mut Scratch, piece: usize) -> bool {
+    if !unit.gate.spend(1) || !unit.need_frontiers() {
         return false;
     }
-    let nodes = scratch.assignments[assignments].iter().map(|it| it.1 as Node);
-    let (frontiers, size) = (has_joins.then_some(&*unit.frontiers), scratch.ssa.size());
-    let scope = state.scope.map(|it| it as Node);
-    let end = unit.cfg.cycle_span(state.last_read as Node).end.max(state.last_read as Node + 1);
-    state.variable = Some(scratch.ssa.declare(unit.dominators, frontiers, nodes, (scope, end)));
-    let mut fits = unit.gate.spend(4 * (scratch.ssa.size() - size));
-    for node in scratch.ssa.joins_since(size) {
-        scratch.joins[node] = scratch.joins[node].saturating_add(1);
-        fits &= scratch.joins[node] <= limits::PARAMS_PER_BLOCK;
-        fits &= unit.gate.spend(STEPS_PER_ARGUMENT * unit.cfg.predecessors(node).len());
-        state.edges += unit.cfg.predecessors(node).len() as u32;
+    let Scratch { states, assignments, joins, meeting, .. } = scratch;
+    let (state, first) = (&mut states[piece], joins.len());
+    let (Some(frontiers), Some(last_read)) = (unit.frontiers.as_ref(), state.last_read) else {
+        return false;
+    };
+    let end = unit.cfg.cycle_span(last_read as Node).end.max(last_read as Node + 1);
+    let is_in_scope = |&join: &Node| {
+        let scope = state.scope.map(|it| it as Node);
+        join < end && scope.is_none_or(|it| it != join && unit.dominators.dominates(it, join))
+    };
+    let own = &assignments[state.assignments.clone()];
+    let (mut assigners, mut followed, mut fits) = (own.iter().map(|it| it.1 as Node), first, true);
+    while let Some(node) =
+        assigners.next().or_else(|| joins.get(followed).copied().inspect(|_| followed += 1))
+    {
+        for join in frontiers.of(node).filter(is_in_scope) {
+            let (count, last) = &mut meeting[join];
+            if core::mem::replace(last, piece as u32) != piece as u32 {
+                *count = count.saturating_add(1);
+                fits &= *count <= limits::PARAMS_PER_BLOCK;
+                joins.push(join);
+            }
+        }
     }
-    fits
+    state.joins = first..joins.len();
+    state.edges = joins[first..].iter().map(|&it| unit.cfg.predecessors(it).len() as u32).sum();
+    let searched = unit.cfg.edges_into((own[0].1 as Node).min(end)..end) / SEARCHED_EDGES_PER_STEP;
+    let steps = 4 * (own.len() + state.joins.len()) + STEPS_PER_ARGUMENT * state.edges as usize;
+    unit.gate.spend(steps + searched) && fits
 }

@@ -14,6 +14,7 @@ use crate::limits;
 use crate::model::access::{Access, Flags};
 use crate::model::effect::Effect;
 use crate::model::value::{operands, resolve};
+use crate::rewrite::editor::Editor;
 use crate::unit::Unit;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{ArgumentPurpose, Function, Inst, InstructionData, Value};
@@ -64,10 +65,8 @@ fn tested_in_cycles(unit: &Unit) -> Set<Value> {
     tested
 }
 
-pub(crate) fn withdraw(unit: &mut Unit) -> Withdrawn {
-    let mut withdrawn = Vec::new();
-
-    let (tested, mut has_changed) = (tested_in_cycles(unit), false);
+fn withdraw(unit: &mut Unit) -> Vec<(Inst, Flags)> {
+    let (mut withdrawn, tested) = (Vec::new(), tested_in_cycles(unit));
     let context = unit.func.special_param(ArgumentPurpose::VMContext);
     // Backwards, so that a load still sees the flags of those that give its address.
     for op in unit.scan.ops.iter().rev().filter(|op| op.is_reader()) {
@@ -92,23 +91,22 @@ pub(crate) fn withdraw(unit: &mut Unit) -> Withdrawn {
         let may_keep = cfg.cycle_span(op.node()).is_empty() || (all(&is_outside) && is_unguarded());
         if !(may_keep && all(&is_param)) {
             let flags = load.flags.with_can_move(false);
-            flags.set_on(&mut unit.func.dfg, op.inst);
+            flags.set_on(unit.func.change(op.inst), op.inst);
             withdrawn.extend(may_keep.then_some((op.inst, flags)));
-            has_changed = true;
         }
     }
-    if has_changed {
-        unit.instructions_changed();
-    }
-    Withdrawn(withdrawn)
+    withdrawn
 }
 
 impl Withdrawn {
+    pub(crate) fn fill(&mut self, unit: &mut Unit) {
+        self.0 = withdraw(unit);
+    }
     /// A load that a pass has pointed elsewhere has other flags by now, and keeps those.
-    pub(crate) fn restore(&self, func: &mut Function) {
+    pub(crate) fn restore(&self, func: &mut Editor) {
         for &(inst, flags) in &self.0 {
             if func.dfg.insts[inst].memflags().is_some_and(|it| Flags::of(&func.dfg, it) == flags) {
-                flags.with_can_move(true).set_on(&mut func.dfg, inst);
+                flags.with_can_move(true).set_on(func.change(inst), inst);
             }
         }
     }

@@ -155,7 +155,7 @@ fn result_extension(
 /// Extends the noted operands of calls and, if `returns`, of returns. A body that is kept for
 /// inlining must have the first and need not have the second.
 pub(crate) fn extend(unit: &mut Unit, returns: bool) {
-    let (func, mut has_changed) = (&mut *unit.func, false);
+    let func = &mut *unit.func;
 
     unit.extended_operands.retain(|&(inst, index, how)| {
         let opcode = func.dfg.insts[inst].opcode();
@@ -174,11 +174,7 @@ pub(crate) fn extend(unit: &mut Unit, returns: bool) {
         });
         if may_be_dirty {
             extend_operand(func, (inst, index, how));
-            has_changed = true;
         }
         false
     });
-    if has_changed {
-        unit.instructions_changed();
-    }
 }

@@ -34,13 +34,13 @@ mod write_backs;
 
 use crate::analysis::scan::Census;
 use crate::model::release::{self, fault};
-use crate::rewrite::values::before;
+use crate::rewrite::editor::Editor;
+use crate::rewrite::values::{at_entry, before};
 use crate::rule::Rule;
 use crate::unit::Unit;
 use alloc::vec::Vec;
-use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::types::I8;
-use cranelift_codegen::ir::{Constant, Function, InstBuilder, Opcode, TrapCode};
+use cranelift_codegen::ir::{Constant, InstBuilder, Opcode, TrapCode};
 use merged_accesses::{
     find_atomic_stores, find_interrupt_polls, find_tagged_after_untagged,
     find_untagged_after_tagged, find_volatile,
@@ -57,8 +57,8 @@ pub(crate) use volatile::protect_marked_accesses;
 
 /// The constant pool numbers a new entry by its length, and panics if that number is taken, as it
 /// may be when text leaves gaps.
-pub(crate) fn fill_constant_gaps(func: &mut Function) {
-    let pool = &mut func.dfg.constants;
+pub(crate) fn fill_constant_gaps(func: &mut Editor) {
+    let pool = &func.dfg.constants;
     if pool.iter().all(|it| (it.0.as_u32() as usize) < pool.len()) {
         return;
     }
@@ -66,15 +66,14 @@ pub(crate) fn fill_constant_gaps(func: &mut Function) {
     // Numbers beyond this are out of the reach of the entries that we add.
     let end = taken[taken.len() - 1].min(1 << 16);
     for gap in (0..end).filter(|it| taken.binary_search(it).is_err()) {
-        pool.set(Constant::from_u32(gap), gap.to_le_bytes()[..].into());
+        func.dfg.constants.set(Constant::from_u32(gap), gap.to_le_bytes()[..].into());
     }
 }
 
 /// Whether a function with this scan may hold one of the shapes.
-fn is_at_risk(unit: &Unit) -> bool {
-    let census = &unit.scan.census;
+pub(crate) fn is_at_risk(census: &Census, unit: &Unit) -> bool {
     unit.target.egraph
-        && ((unit.cfg.has_cycles && census.loads + census.stores + census.transfers > 1)
+        && ((census.has_cycles && census.loads + census.stores + census.transfers > 1)
             || census.has_volatile
             || (fault::MERGES_ATOMIC_STORES && census.barriers > 1)
             || (release::UNTAGGED_IS_A_REGION && has_regions(unit.func))
@@ -84,10 +83,6 @@ fn is_at_risk(unit: &Unit) -> bool {
 
 /// `input` is the census of the function as it was given.
 pub(crate) fn protect(unit: &mut Unit, input: &Census) {
-    if !is_at_risk(unit) {
-        return;
-    }
-    unit.need_scan();
     let census = unit.scan.census;
     let mut fences = Vec::new();
     if census.has_tagged_store && census.has_untagged_access {
@@ -115,7 +110,7 @@ pub(crate) fn protect(unit: &mut Unit, input: &Census) {
     if fault::MERGES_ATOMIC_STORES && census.barriers > 1 {
         find_atomic_stores(unit, &mut fences);
     }
-    let insts = unit.func.dfg.num_insts();
+
     fences.sort_unstable();
     fences.dedup();
     for inst in fences {
@@ -134,13 +129,7 @@ pub(crate) fn protect(unit: &mut Unit, input: &Census) {
     }
     let mut one = None;
     for inst in readers {
-        let one = *one.get_or_insert_with(|| {
-            let entry = unit.cfg.block(0);
-            FuncCursor::new(unit.func).at_first_inst(entry).ins().iconst(I8, 1)
-        });
+        let one = *one.get_or_insert_with(|| at_entry(unit.func).ins().iconst(I8, 1));
         before(unit.func, inst).ins().trapz(one, TrapCode::HEAP_OUT_OF_BOUNDS);
-    }
-    if unit.func.dfg.num_insts() != insts {
-        unit.instructions_changed();
     }
 }

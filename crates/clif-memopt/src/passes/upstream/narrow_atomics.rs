@@ -18,10 +18,6 @@ use cranelift_codegen::ir::types::{I8, I16, I32};
 use cranelift_codegen::ir::{AtomicRmwOp, DataFlowGraph, Inst, InstructionData, Value};
 
 pub(crate) fn clean_atomic_operands(unit: &mut Unit) {
-    if !unit.target.has_atomic_loops || unit.scan.census.barriers == 0 {
-        return;
-    }
-    unit.need_scan();
     for op in unit.scan.ops.iter().filter(|op| op.kind == Kind::Opaque) {
         let dfg = &unit.func.dfg;
         if compared(dfg, op.inst).is_some_and(|it| literal(dfg, it).is_none()) {

@@ -22,7 +22,7 @@ fn forgets(unit: &Unit, op: &Op) -> bool {
 
 /// Notes that Cranelift forgets all memory somewhere in each loop around a node.
 fn note_forgetting(unit: &Unit, is_forgetful: &mut [bool], node: Node) {
-    for header in core::iter::successors(unit.loops.innermost(node), |&it| unit.loops.outer(it)) {
+    for header in unit.loops.around(node) {
         if core::mem::replace(&mut is_forgetful[header], true) {
             return;
         }
@@ -32,13 +32,18 @@ fn note_forgetting(unit: &Unit, is_forgetful: &mut [bool], node: Node) {
 /// Cranelift reuses an access from before a loop unless the loop's header is reached from a store.
 pub(super) fn find_polls(unit: &mut Unit, fences: &mut Vec<Inst>) {
     unit.need_loops();
-    unit.need_places();
+
     let mut is_forgetful = vec![false; unit.cfg.len()];
     for node in unit.cfg.nodes().filter(|&it| unit.loops.depth(it) > 0) {
         if unit.scan.ops[unit.scan.ops_in(node)].iter().any(|op| forgets(unit, op)) {
             note_forgetting(unit, &mut is_forgetful, node);
         }
     }
+    let is_at_risk = |node: Node| unit.loops.innermost(node) == Some(node) && !is_forgetful[node];
+    if unit.dominators.is_reducible && !unit.cfg.nodes().any(is_at_risk) {
+        return;
+    }
+    unit.need_places();
     let mut first_of_shape = Map::default();
     for node in unit.cfg.nodes() {
         let mut is_safe = unit.cfg.cycle_span(node).is_empty();
@@ -53,8 +58,10 @@ pub(super) fn find_polls(unit: &mut Unit, fences: &mut Vec<Inst>) {
                 op.kind == Kind::Load && may_be_lost(unit, &is_forgetful, at, earliest)
             };
             // What was known before a waiting loop must not be used after it.
-            let is_passed =
-                |unit: &mut Unit| unit.loop_waiting_on(at).is_some_and(|it| !is_forgetful[it]);
+            let is_passed = |unit: &mut Unit| {
+                unit.loops.innermost(node).is_some_and(|it| !is_forgetful[it])
+                    && unit.loop_waiting_on(at).is_some_and(|it| !is_forgetful[it])
+            };
             if !is_safe && (is_lost(unit) || is_passed(unit)) {
                 fences.push(op.inst);
                 note_forgetting(unit, &mut is_forgetful, node);

@@ -19,6 +19,6 @@ pub(crate) fn withdraw_readonly(unit: &mut Unit) {
     }
     // With `can_move` the bytes never change, so they are no object's that we have moved.
     for (inst, load) in accesses(unit.func, |it| it.flags.is_readonly() && !it.flags.can_move()) {
-        load.flags.outside_its_call().set_on(&mut unit.func.dfg, inst);
+        load.flags.outside_its_call().set_on(unit.func.change(inst), inst);
     }
 }

@@ -12,6 +12,7 @@ use crate::model::access::Extension;
 use crate::model::effect::Effect;
 use crate::model::release::fault;
 use crate::model::value::{is_small_int, operands};
+use crate::rewrite::editor::Editor;
 use crate::rewrite::values::{before, opaque};
 use alloc::vec::Vec;
 use cranelift_codegen::ir::types::{F16, F128, I128};
@@ -38,7 +39,7 @@ pub(crate) fn computes_on_rare_types(func: &Function) -> bool {
 }
 
 /// Hides the comparison behind each choice of an `i128`, and the width of each shift count.
-pub(crate) fn hide_wide_shapes(func: &mut Function) {
+pub(crate) fn hide_wide_shapes(func: &mut Editor) {
     use Opcode::*;
     if !func.dfg.values().any(|it| func.dfg.value_type(it) == I128) {
         return;

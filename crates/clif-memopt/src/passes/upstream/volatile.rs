@@ -7,12 +7,13 @@
 use super::view::accesses;
 use crate::model::release;
 use crate::model::volatile::{find_mark, is_mark};
+use crate::rewrite::editor::Editor;
 use crate::rewrite::values::{after, before};
 use cranelift_codegen::ir::{Function, Inst, InstBuilder, Opcode};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::settings::OptLevel;
 
-pub(crate) fn protect_marked_accesses(func: &mut Function, isa: &dyn TargetIsa) {
+pub(crate) fn protect_marked_accesses(func: &mut Editor, isa: &dyn TargetIsa) {
     if find_mark(&func.dfg).is_none() {
         return;
     }
@@ -32,7 +33,7 @@ pub(crate) fn protect_marked_accesses(func: &mut Function, isa: &dyn TargetIsa) 
 }
 
 /// Keeps Cranelift from merging an access with another, and from concluding that two are apart.
-fn fence_off(func: &mut Function, inst: Inst) {
+fn fence_off(func: &mut Editor, inst: Inst) {
     let is_fence = |func: &Function, it: Option<Inst>| {
         it.is_some_and(|it| func.dfg.insts[it].opcode() == Opcode::SequencePoint)
     };

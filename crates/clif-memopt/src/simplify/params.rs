@@ -1,5 +1,6 @@
 //! Removes block parameters that always receive the same value.
 
+use super::graph::{Entry, Graph};
 use crate::analysis::cfg::Node;
 use crate::model::constant::definition;
 use crate::model::value::resolve;
@@ -20,17 +21,24 @@ struct Arriving {
     is_varied: bool,
 }
 
-pub(super) fn remove_trivial(unit: &mut Unit) {
-    let (mut is_in_cycle, nodes) = (false, 1..unit.cfg.len());
-    for node in nodes.clone() {
-        is_in_cycle |= simplify(unit, node) && !unit.cfg.cycle_span(node).is_empty();
-    }
+/// Removes those that could not be told during the walk. Says whether a header's became a constant.
+pub(super) fn remove_remaining(unit: &mut Unit, graph: &Graph) -> bool {
+    let nodes = graph.nodes().filter(|&it| graph.node(graph.block(it)).is_some());
+    let is_header = |node: Node| graph.nodes[node].entry != Entry::Forward;
+    let (mut has_removed, mut has_constant) = (false, false);
     // A header's parameter has to wait for those in its loop that pass it on, inner loops first.
-    let mut has_removed = false;
-    for node in nodes.clone().rev().filter(|_| is_in_cycle) {
-        has_removed |= unit.cfg.is_header(node) && simplify(unit, node);
+    for node in nodes.clone().rev().filter(|&it| graph.nodes[it].may_have_trivial_param) {
+        let removed = remove_trivial(unit, graph, node);
+        has_removed |= removed.is_some() && is_header(node);
+        has_constant |= removed == Some(true);
     }
-    nodes.filter(|_| has_removed).for_each(|node| _ = simplify(unit, node));
+    if has_removed {
+        let headers = nodes.clone().rev().filter(|&it| is_header(it));
+        for node in nodes.chain(headers) {
+            has_constant |= remove_trivial(unit, graph, node) == Some(true);
+        }
+    }
+    has_constant
 }
 
 fn is_constant(dfg: &DataFlowGraph, value: Value) -> bool {
@@ -41,16 +49,18 @@ fn is_constant(dfg: &DataFlowGraph, value: Value) -> bool {
     )
 }
 
+/// If any of a node's parameters goes, says whether one became a constant.
 #[inline(always)]
-fn simplify(unit: &mut Unit, node: Node) -> bool {
-    unit.func.dfg.num_block_params(unit.cfg.block(node)) > 0 && simplify_params(unit, node)
+pub(super) fn remove_trivial(unit: &mut Unit, graph: &Graph, node: Node) -> Option<bool> {
+    let has_params = node > 0 && unit.func.dfg.num_block_params(graph.block(node)) > 0;
+    has_params.then(|| simplify_params(unit, graph, node))?
 }
 
-fn simplify_params(unit: &mut Unit, node: Node) -> bool {
-    let (dfg, block) = (&unit.func.dfg, unit.cfg.block(node));
+fn simplify_params(unit: &mut Unit, graph: &Graph, node: Node) -> Option<bool> {
+    let (dfg, block) = (&unit.func.dfg, graph.block(node));
     let params = dfg.block_params(block);
     let mut arriving = SmallVec::<[Arriving; 16]>::from_elem(Arriving::default(), params.len());
-    for edge in unit.cfg.predecessors(node) {
+    for edge in graph.predecessors(node) {
         for ((arg, &param), seen) in
             edge.call(dfg).args(&dfg.value_lists).zip(params).zip(&mut arriving)
         {
@@ -68,24 +78,21 @@ fn simplify_params(unit: &mut Unit, node: Node) -> bool {
             }
         }
         if arriving.iter().all(|it| it.is_varied) {
-            return false;
+            return None;
         }
     }
     let is_trivial = |it: &Arriving| !it.is_varied && it.value.or(it.placeholder).is_some();
-    let is_available = |unit: &Unit, value| {
-        let home = unit.cfg.node_defining(unit.func, value);
-        home.is_some_and(|it| it != node && unit.dominators.dominates(it, node))
-    };
+
     for it in &mut arriving {
         // Another value may stand in for a placeholder only if it is there on that path too.
         if let (Some(value), Some(_), false) = (it.value, it.placeholder, it.is_varied) {
             it.is_repeated = is_constant(dfg, value);
-            it.is_varied = !it.is_repeated && !is_available(unit, value);
+            it.is_varied = !it.is_repeated && !graph.is_available(unit.func, value, node);
         }
     }
-    if !arriving.iter().any(is_trivial) || !unit.allow(Rule::RemoveParam, block) {
-        return false;
-    }
+    let mut values = arriving.iter().filter(|it| is_trivial(it)).filter_map(|it| it.value);
+    let has_constant = values.any(|it| is_constant(dfg, it));
+    (arriving.iter().any(is_trivial) && unit.allow(Rule::RemoveParam, block)).then_some(())?;
     let first = unit.func.layout.first_inst(block).expect("a block has a terminator");
     let fates =
         arriving.iter().map(|it| match it.value.or(it.placeholder).filter(|_| is_trivial(it)) {
@@ -98,6 +105,6 @@ fn simplify_params(unit: &mut Unit, node: Node) -> bool {
             None => Fate::Keep,
         });
     let fates: SmallVec<[Fate; 8]> = fates.collect();
-    prune_params(unit.func, unit.cfg, node, &fates);
-    true
+    prune_params(unit.func, block, graph.predecessors(node), &fates);
+    Some(has_constant)
 }

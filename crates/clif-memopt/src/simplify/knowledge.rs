@@ -1,13 +1,13 @@
 //! What the branches already taken say about values, and so about later branches.
 
+use super::graph::{Entry, Graph};
 use crate::analysis::cfg::{Edge, Node};
-use crate::analysis::reset;
 use crate::limits;
 use crate::model::constant::{
     Assumption, constant_given, definition, is_boolean, literal, truth_given,
 };
 use crate::model::value::resolve;
-use crate::unit::Unit;
+
 use alloc::vec::Vec;
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use cranelift_codegen::ir::{DataFlowGraph, Function, Inst, InstructionData, Opcode, Value};
@@ -17,14 +17,21 @@ use cranelift_entity::packed_option::PackedOption;
 #[derive(Default)]
 pub(super) struct Knowledge {
     given: Vec<(Value, Assumption)>,
-    /// For each node, the value that its branch is about.
-    subjects: Vec<PackedOption<Value>>,
-    /// For each value, how many branches are about it.
-    tests: Vec<u8>,
+    nodes: Vec<NodeData>,
+    /// For each value, whether a branch so far is about it.
+    is_tested: Vec<bool>,
+}
+
+#[derive(Clone, Copy)]
+struct NodeData {
+    /// The value that its branch is about.
+    subject: PackedOption<Value>,
+    /// The nearest dominator, or itself, that only one side of a branch leads to, with that edge.
+    arm: Option<(u32, Edge)>,
 }
 
 /// The value from which a test is computed with the help of constants alone.
-fn subject(dfg: &DataFlowGraph, mut value: Value) -> Value {
+pub(super) fn subject(dfg: &DataFlowGraph, mut value: Value) -> Value {
     for _ in 0..limits::OUTCOME_DEPTH {
         value = match definition(dfg, value) {
             Some(
@@ -44,58 +51,65 @@ fn subject(dfg: &DataFlowGraph, mut value: Value) -> Value {
 }
 
 impl Knowledge {
-    /// Notes what each branch is about. Most are about a value that no other is, and then nothing
-    /// need be learnt on the way to them.
-    pub(super) fn survey(&mut self, unit: &Unit) {
-        let dfg = &unit.func.dfg;
-        reset(&mut self.tests, dfg.num_values(), 0);
-        self.subjects.clear();
-        for node in unit.cfg.nodes() {
-            let subject = match dfg.insts[unit.cfg.terminator(node)] {
-                InstructionData::Brif { arg, .. } | InstructionData::BranchTable { arg, .. } => {
-                    Some(subject(dfg, arg))
-                }
-                _ => None,
-            };
-            if let Some(subject) = subject {
-                self.tests[subject.index()] = self.tests[subject.index()].saturating_add(1);
-            }
-            self.subjects.push(subject.into());
-        }
+    pub(super) fn reset(&mut self) {
+        self.nodes.clear();
+        self.is_tested.clear();
     }
 
-    pub(super) fn subject(&self, node: Node) -> Option<Value> {
-        self.subjects[node].expand()
-    }
-
-    /// How many branches are about the same value as a test of `value` would be.
-    pub(super) fn tests_of(&self, dfg: &DataFlowGraph, value: Value) -> u8 {
-        self.tests.get(subject(dfg, value).index()).copied().unwrap_or(0)
-    }
-
-    pub(super) fn is_retested(&self, subject: Value) -> bool {
-        self.tests[subject.index()] > 1
-    }
-
-    pub(super) fn forget(&mut self) {
-        self.given.clear();
-    }
-
-    /// Learns what holds whenever `node` is entered, from the branches that share their subject.
-    pub(super) fn enter(&mut self, unit: &Unit, mut node: Node, about: Value) {
-        let about = Some(subject(&unit.func.dfg, about));
-        for _ in 0..limits::DOMINATORS_ASKED {
-            if let [edge] = *unit.cfg.predecessors(node)
-                && self.subject(edge.from()) == about
+    /// Takes note of the graph's latest node.
+    #[inline]
+    pub(super) fn push(&mut self, graph: &Graph) {
+        let node = graph.latest();
+        let arm = match *graph.predecessors(node) {
+            _ if node == 0 => None,
+            [edge]
+                if self.nodes[edge.from()].subject.is_some()
+                    && graph.nodes[node].entry != Entry::SideEntry =>
             {
-                self.take(unit.func, edge.branch, edge.index as usize);
+                Some((node as u32, edge))
             }
-            node = unit.dominators.parent(node);
-        }
+            _ => self.nodes[graph.tree.parent(node)].arm,
+        };
+        self.nodes.push(NodeData { subject: None.into(), arm });
     }
 
-    /// Learns from a branch going to its destination `index`.
-    pub(super) fn take(&mut self, func: &Function, branch: Inst, index: usize) {
+    /// Notes what a node's branch is about. Most are about a value that no other is, and then nothing
+    /// need be learnt on the way to them.
+    pub(super) fn note_test(&mut self, node: Node, subject: Value) {
+        self.nodes[node].subject = subject.into();
+        if self.is_tested.len() <= subject.index() {
+            self.is_tested.resize(2 * subject.index() + 1, false);
+        }
+        self.is_tested[subject.index()] = true;
+    }
+
+    pub(super) fn is_tested(&self, subject: Value) -> bool {
+        self.is_tested.get(subject.index()) == Some(&true)
+    }
+
+    /// Starts with what holds whenever `node` is entered, by the branches about `subject`. Says whether
+    /// there is any.
+    pub(super) fn start(
+        &mut self,
+        func: &Function,
+        graph: &Graph,
+        node: Node,
+        subject: Value,
+    ) -> bool {
+        self.given.clear();
+        let mut next = self.nodes[node].arm.filter(|_| self.is_tested(subject));
+        for _ in 0..limits::DOMINATORS_ASKED {
+            let Some((arm, edge)) = next else { break };
+            if self.nodes[edge.from()].subject == subject.into() {
+                self.take(func, edge);
+            }
+            next = self.nodes[graph.tree.parent(arm as Node)].arm;
+        }
+        !self.given.is_empty()
+    }
+
+    /// Learns from an edge being taken.
+    pub(super) fn take(&mut self, func: &Function, Edge { branch, index, .. }: Edge) {
         match func.dfg.insts[branch] {
             InstructionData::Brif { arg, .. } => {
                 self.assume(
@@ -106,7 +120,12 @@ impl Knowledge {
                 );
             }
             InstructionData::BranchTable { arg, .. } if index > 0 => {
-                self.assume(func, arg, Assumption::Equals(index as u64 - 1), limits::OUTCOME_DEPTH);
+                self.assume(
+                    func,
+                    arg,
+                    Assumption::Equals(u64::from(index) - 1),
+                    limits::OUTCOME_DEPTH,
+                );
             }
             _ => {}
         }
