@@ -95,7 +95,7 @@ pub(crate) const JOIN_EDGES: usize = 160;
 /// The ops and blocks that are searched for a reader of one store.
 pub(crate) const DEAD_STORE_STEPS: usize = 600;
 /// What is left of that after a run of searches in vain, as in a long block that fills a table.
-pub(crate) const LEAST_DEAD_STORE_STEPS: usize = 32;
+pub(crate) const LEAST_DEAD_STORE_STEPS: usize = 12;
 /// Those that are searched for what a store overwrites. Few stores change nothing.
 pub(crate) const OLD_CONTENTS_STEPS: u32 = 24;
 

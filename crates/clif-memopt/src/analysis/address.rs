@@ -177,16 +177,20 @@ impl Addresses {
         base.0.checked_sub(2).filter(|&it| it < self.object_count).map(Object::from_u32)
     }
 
+    /// The base that is this value, if there is one that has not been replaced.
+    pub(crate) fn leaf(&self, value: Value) -> Option<Base> {
+        let base = self.terms.get(value.index())?.base;
+        (self.bases[base].leaf == value.into() && !self.bases[base].is_stale).then_some(base)
+    }
+
     /// Notes that a value has become an alias, so that addresses made from it are numbered again.
     pub(crate) fn note_replaced(&mut self, value: Value) {
-        if let Some(term) = self.terms.get(value.index())
-            && self.bases[term.base].leaf == value.into()
-        {
-            (self.bases[term.base].is_stale, self.any_stale) = (true, true);
+        if let Some(base) = self.leaf(value) {
+            (self.bases[base].is_stale, self.any_stale) = (true, true);
         }
     }
 
-    /// A stale base still stands for the right value, so a miss here costs only precision.
+    /// A stale base still stands for the right value, so after a miss here an address only seems to vary.
     #[inline]
     pub(crate) fn is_stale(&self, base: Base) -> bool {
         self.any_stale && self.is_stale_within(base, 4)

@@ -49,8 +49,8 @@ impl Changed {
         self.0 & other.0 != 0
     }
 
-    /// After the walk in `simplify`, which has acted on all constants but the late ones.
-    fn by_walk(has_late_constant: bool) -> Self {
-        Self::USES.and(Self::SLOTS).and_if(has_late_constant, Self::CONSTANTS)
+    /// After the walk in `simplify`, which has acted on its constants unless it says that it left some.
+    fn by_walk(is_unfinished: bool) -> Self {
+        Self::USES.and(Self::SLOTS).and_if(is_unfinished, Self::CONSTANTS)
     }
 }

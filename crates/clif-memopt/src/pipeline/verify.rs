@@ -60,6 +60,7 @@ fn find_stale(unit: &Unit) -> Option<(AnyEntity, &'static str)> {
     if let Some((_, op)) = pairs.next() {
         return Some((op.inst.into(), "the kept scan has an access that is gone"));
     }
+
     let insts = cfg.nodes().flat_map(|it| func.layout.block_insts(cfg.block(it)));
     let mut values = insts.flat_map(|it| func.dfg.inst_values(it)).map(|it| resolve(&func.dfg, it));
     let value = values.find(|&it| kept.uses(it) < new.uses(it))?;

@@ -21,10 +21,9 @@ fn call_mut(dfg: &mut DataFlowGraph, edge: Edge) -> (&mut BlockCall, &mut ValueL
 
 /// Gives an edge its argument for a new parameter.
 pub(crate) fn append_arg(func: &mut Editor, edge: Edge, value: Value) {
-    if let Some(edits) = func.note() {
-        edits.passed.push(value);
-    }
-    let (call, pool) = call_mut(&mut func.unlogged().dfg, edge);
+    let (dfg, edits) = func.noting();
+    edits.into_iter().for_each(|it| it.passed.push(value));
+    let (call, pool) = call_mut(dfg, edge);
     call.append_argument(value, pool);
 }
 
@@ -80,14 +79,18 @@ pub(crate) enum Fate {
 
 /// Gives each of a block's parameters its fate. `edges` are all those into it.
 pub(crate) fn prune_params(func: &mut Editor, block: Block, edges: &[Edge], fates: &[Fate]) {
-    if let Some(edits) = func.note() {
-        edits.has_lost_params = true;
-    }
-    let dfg = &mut func.unlogged().dfg;
+    let (dfg, mut edits) = func.noting();
+    edits.iter_mut().for_each(|it| it.has_lost_params = true);
     for &edge in edges {
         let (call, pool) = call_mut(dfg, edge);
-        let kept = call.args(pool).zip(fates).filter(|it| *it.1 == Fate::Keep);
-        let kept: Args = kept.map(|it| it.0).collect();
+        let mut kept = Args::new();
+        for (arg, &fate) in call.args(pool).zip(fates) {
+            match &mut edits {
+                _ if fate == Fate::Keep => kept.push(arg),
+                Some(edits) => edits.unused.extend(arg.as_value()),
+                None => {}
+            }
+        }
         call.clear(pool);
         call.extend(kept, pool);
     }

@@ -106,11 +106,11 @@ impl Editor {
         FuncCursor::new(&mut self.func).at_inst(inst)
     }
 
-    /// The log, if there is one to keep.
+    /// For an edit that the caller adds to the log, if there is one to keep.
     #[inline]
-    pub(super) fn note(&mut self) -> Option<&mut Edits> {
+    pub(super) fn noting(&mut self) -> (&mut DataFlowGraph, Option<&mut Edits>) {
         self.outdated.scan = true;
-        self.is_logged.then_some(&mut self.edits)
+        (&mut self.func.dfg, self.is_logged.then_some(&mut self.edits))
     }
 
     /// Notes that what the scan says of an instruction no longer holds.

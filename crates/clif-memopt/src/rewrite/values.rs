@@ -41,7 +41,7 @@ pub(crate) fn after(func: &mut Editor, inst: Inst) -> FuncCursor<'_> {
 /// Makes a value that has lost its definition another name for `new`.
 #[inline]
 pub(crate) fn alias(func: &mut Editor, old: Value, new: Value) {
-    if let Some(edits) = func.note() {
+    if let (_, Some(edits)) = func.noting() {
         edits.aliases.push((old, new));
     }
     let func = func.unlogged();

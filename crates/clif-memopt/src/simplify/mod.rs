@@ -49,9 +49,11 @@ pub(crate) struct Simplifier {
     initial: Vec<(Node, Option<Value>, Variable)>,
     twins: twins::Twins,
     knowledge: Knowledge,
-    /// For each node, how many values it and the unbroken run of copied dominators above it have.
-    copied_values: Vec<u32>,
-    /// The first node whose copies cannot reach a cycle that has several entries.
+    /// For each node that has been copied, how many values it and the unbroken run of copied dominators
+    /// above it have.
+    copied_values: Vec<Option<u32>>,
+    /// The nodes before this one may lead to a cycle that has several entries. We could not tell which
+    /// pieces of slots their copies make differ there.
     first_copyable: Node,
     simplifies_branches: bool,
 }
@@ -70,7 +72,7 @@ impl Simplifier {
     }
 
     /// Walks the function, and ends the round. `promote` is called for each node that is reached, with
-    /// whether its operands may have been replaced. Says whether a parameter has become constant too late.
+    /// whether its operands may have been replaced. Says whether another walk may find more to fold or thread.
     pub(crate) fn run(
         &mut self,
         unit: &mut Unit,
@@ -100,20 +102,20 @@ impl Simplifier {
         self.ssa.graph.reset(unit.func, cfg.len());
         self.initial.sort_unstable();
         self.knowledge.reset();
-        reset(&mut self.copied_values, cfg.len(), 0);
-        let mut irreducible = cfg.nodes().rev().take_while(|_| !dominators.is_reducible);
+        reset(&mut self.copied_values, cfg.len(), None);
+        let is_at_risk = !dominators.is_reducible && self.ssa.has_variables();
+        let mut irreducible = cfg.nodes().rev().take_while(|_| is_at_risk);
         let last = irreducible.find(|&it| dominators.is_side_entry(cfg, it));
         self.first_copyable = last.map_or(0, |it| cfg.cycle_span(it).end);
     }
 
     /// Makes a node of the input the latest, unless it is dead.
     #[inline]
-    fn enter(&mut self, unit: &Unit, source: Node) -> bool {
+    fn enter(&mut self, unit: &mut Unit, source: Node) -> bool {
         let ((cfg, dominators), graph) = (unit.graph(), &self.ssa.graph);
         let block = cfg.block(source);
-        if source < self.first_copyable && dominators.is_side_entry(cfg, source) {
-            let dominator = graph.node(cfg.block(dominators.parent(source)));
-            dominator.inspect(|_| self.push(block, Entry::SideEntry, source, dominator)).is_some()
+        if !dominators.is_reducible && dominators.is_side_entry(cfg, source) {
+            self.enter_from_side(unit, source).is_some()
         } else if source == 0 || !graph.edges_into(block).is_empty() {
             let entry = if cfg.is_header(source) { Entry::Header } else { Entry::Forward };
             self.push(block, entry, source, None);
@@ -121,6 +123,22 @@ impl Simplifier {
         } else {
             false
         }
+    }
+
+    /// An edge that is yet to come may be the only way into a side entry, so it is dead only if its
+    /// dominator is. That edge may also bring any twin.
+    fn enter_from_side(&mut self, unit: &mut Unit, source: Node) -> Option<()> {
+        let (mut above, mut steps) = (unit.dominators.parent(source), 0);
+        while self.copied_values[above].is_some() {
+            (above, steps) = (unit.dominators.parent(above), steps + 1);
+        }
+        let dominator = self.ssa.graph.node(unit.cfg.block(above))?;
+        self.push(unit.cfg.block(source), Entry::SideEntry, source, Some(dominator));
+        for &variable in self.twins.all() {
+            self.ssa.assign_in(self.ssa.graph.latest(), variable, None);
+        }
+        unit.gate.spend(steps + self.twins.all().len());
+        Some(())
     }
 
     #[inline]
@@ -172,12 +190,12 @@ impl Simplifier {
             straighten::run(unit, graph);
         }
         // A side entry counts as reached although it may not be.
-        if self.first_copyable > 0 {
-            unit.prune_graph()
-        } else {
+        if unit.dominators.is_reducible {
             unit.commit()
+        } else {
+            unit.prune_graph()
         }
-        has_constant
+        has_constant || self.first_copyable > 0
     }
 }
 

@@ -96,6 +96,10 @@ impl Ssa {
         }
     }
 
+    pub(super) fn has_variables(&self) -> bool {
+        !self.variables.is_empty()
+    }
+
     #[inline]
     pub(crate) fn declare(&mut self, shape: Shape) -> Variable {
         self.variables.push(VariableData { shape, assignments: SmallVec::new() })
@@ -205,13 +209,13 @@ impl Ssa {
     }
 
     /// Lists what the forward edges bring to a join. Fails if other joins must be looked at first.
-    fn gather(&mut self, variable: Variable, Join { node, .. }: Join) -> bool {
+    fn gather(&mut self, variable: Variable, Join { node, is_carried }: Join) -> bool {
         let waiting = self.joins.len();
         self.arriving.clear();
         // All the ways into a side entry agree unless it is carried, but its forward edges may be gone.
-        let parent = (self.graph.nodes[node].entry == Entry::SideEntry)
-            .then(|| self.graph.tree.parent(node));
-        let edges = if parent.is_some() { &[] } else { self.graph.predecessors(node) };
+        let is_side_entry = self.graph.nodes[node].entry == Entry::SideEntry;
+        let parent = (is_side_entry && !is_carried).then(|| self.graph.tree.parent(node));
+        let edges = if is_side_entry { &[] } else { self.graph.predecessors(node) };
         for from in edges.iter().map(|edge| edge.from()).filter(|&it| it < node).chain(parent) {
             match self.known(variable, from) {
                 Ok(bytes) => self.arriving.push(bytes),

@@ -40,14 +40,52 @@ impl Simplifier {
         }
         let nodes = SmallVec::from_slice(&[(node, None)]);
         let mut path = Path { branch, nodes, costs: SmallVec::new() };
+        let rewrites = unit.gate.rewrites;
         self.thread_into(unit, &mut path, Subject { value, is_computed: false })
+            && (unit.gate.rewrites == rewrites || !self.dissolve(unit, &mut path))
+    }
+
+    /// If one edge is all that is left into a join, gives it a copy too, in which the join's parameters
+    /// are the values that it brings. Says whether it did.
+    fn dissolve(&mut self, unit: &mut Unit, path: &mut Path) -> bool {
+        let (graph, dfg) = (&self.ssa.graph, &unit.func.dfg);
+        let (mut node, mut found) = (path.nodes[0].0, None);
+        while let [edge] = *graph.predecessors(node)
+            && self.may_copy(node)
+        {
+            let data = graph.nodes[node];
+            if data.may_have_trivial_param && dfg.num_block_params(data.block) > 0 {
+                found = Some((edge, path.nodes.len()));
+            }
+            if !edge.is_jump(dfg) || path.nodes.len() == limits::THREADED_BLOCKS {
+                break;
+            }
+            node = edge.from();
+            path.nodes.push((node, Some(edge)));
+        }
+        let Some((edge, len)) = found.filter(|_| dfg.insts[path.branch].opcode() == Opcode::Brif)
+        else {
+            return false;
+        };
+        path.nodes.truncate(len);
+        if !self.is_affordable(unit, path) || !unit.allow(Rule::RemoveParam, edge.branch) {
+            return false;
+        }
+        path.nodes.iter().for_each(|it| self.ssa.graph.remove(it.0));
+        self.copy_path(unit, path, edge, None);
+        true
+    }
+
+    fn may_copy(&self, node: Node) -> bool {
+        let data = &self.ssa.graph.nodes[node];
+        node > 0 && data.entry == Entry::Forward && data.source >= self.first_copyable
     }
 
     /// Tries the edges into the path's first node, and longer paths. Says whether it is still reached.
     fn thread_into(&mut self, unit: &mut Unit, path: &mut Path, mut about: Subject) -> bool {
         let node = path.nodes[path.nodes.len() - 1].0;
         let (data, dfg) = (self.ssa.graph.nodes[node], &unit.func.dfg);
-        if node == 0 || data.entry != Entry::Forward || data.source < self.first_copyable {
+        if !self.may_copy(node) {
             return true;
         }
         let is_loaded = matches!(
@@ -125,6 +163,11 @@ impl Simplifier {
         if !is_worthwhile || !unit.allow(Rule::ThreadJump, edge.branch) {
             return false;
         }
+        self.copy_path(unit, path, edge, taken);
+        true
+    }
+
+    fn copy_path(&mut self, unit: &mut Unit, path: &Path, edge: Edge, taken: Option<usize>) {
         let nodes: SmallVec<[Node; 4]> = path.nodes.iter().rev().map(|it| it.0).collect();
         let blocks: SmallVec<[Block; 4]> =
             nodes.iter().map(|&it| self.ssa.graph.block(it)).collect();
@@ -134,14 +177,13 @@ impl Simplifier {
             Some(_) => self.ssa.graph.link(unit.func, self.ssa.graph.latest(), copy.terminator),
             None => self.choose(unit, copy.terminator, false),
         }
-        true
     }
 
     fn is_affordable(&self, unit: &Unit, path: &mut Path) -> bool {
         for &(node, _) in &path.nodes[path.costs.len()..] {
             let data = self.ssa.graph.nodes[node];
             // The values of a whole run of copied dominators may meet again at one join.
-            let cost = match self.copied_values[unit.dominators.parent(data.source)] {
+            let cost = match self.copied_values[unit.dominators.parent(data.source)].unwrap_or(0) {
                 ..limits::THREADED_VALUES => copy::cost(unit.func, data.block),
                 _ => limits::THREADED_INSTRUCTIONS + 1,
             };

@@ -17,6 +17,7 @@ use smallvec::SmallVec;
 pub(super) struct Twins {
     /// For each value that has been copied, its variable.
     variables: Vec<PackedOption<Variable>>,
+    all: Vec<Variable>,
     /// No node of the input from this one on can use such a value.
     end: Node,
 }
@@ -24,7 +25,12 @@ pub(super) struct Twins {
 impl Twins {
     pub(super) fn reset(&mut self) {
         self.variables.clear();
+        self.all.clear();
         self.end = 0;
+    }
+
+    pub(super) fn all(&self) -> &[Variable] {
+        &self.all
     }
 
     #[inline(always)]
@@ -41,6 +47,7 @@ impl Simplifier {
             self.twins.variables.resize(dfg.num_values(), None.into());
         }
         self.twins.variables[original.index()] = variable.into();
+        self.twins.all.push(variable);
         variable
     }
 
@@ -72,7 +79,8 @@ impl Simplifier {
         for (position, &node) in nodes.iter().enumerate() {
             source = self.ssa.graph.nodes[node].source;
             let own = copy.twins.iter().filter(|it| it.position == position).count() as u32;
-            self.copied_values[source] = self.copied_values[unit.dominators.parent(source)] + own;
+            let above = self.copied_values[unit.dominators.parent(source)];
+            self.copied_values[source] = Some(above.unwrap_or(0) + own);
         }
         self.ssa.graph.edges_mut(copy.block).push(edge);
         self.push(copy.block, Entry::Forward, source, None);

@@ -34,11 +34,30 @@ impl Unit<'_> {
     /// tells later loads what is there.
     pub(crate) fn forward_load(&mut self, at: usize, value: Value, parts: &[Part]) {
         let op = self.scan.ops[at];
+        if self.may_reveal_poll(at, parts) {
+            self.func.instructions_mut();
+        }
         replace(self.func, op.inst, value);
         self.use_parts(parts);
         let scan = self.scan.get_mut();
         scan.addresses.note_replaced(op.value());
         scan.ops[at].trap = None;
+    }
+
+    /// Whether an address made from the load at `at` may stop varying in its loop, and so become that of
+    /// a poll. If the load is of one visible location itself, it has already counted as that poll.
+    fn may_reveal_poll(&mut self, at: usize, parts: &[Part]) -> bool {
+        let (op, place) = (self.scan.ops[at], self.scan.places[at]);
+        if self.config.facts.is_never_polled || self.cfg.cycle_span(op.node()).is_empty() {
+            return false;
+        }
+        self.need_loops();
+        let Some(header) = self.loops.innermost(op.node()) else { return false };
+        let varies =
+            |value| self.scan.load_of(value).is_some_and(|it| self.scan.ops[it].node() >= header);
+        !(self.scan.is_visible(at, &place) && self.scan.def_node(&place) < header)
+            && !parts.iter().filter_map(|it| it.bytes.value()).any(varies)
+            && self.scan.addresses.leaf(op.value()).is_some()
     }
 
     /// Counts a new use of each value in these parts.

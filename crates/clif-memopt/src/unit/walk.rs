@@ -27,7 +27,7 @@ impl Unit<'_> {
     /// Follows every path from `from`. `visit` gives the bits that are still pending after an op or
     /// edge, or `None` to end the walk. Each node is entered once for each bit.
     ///
-    /// Says whether the walk came to its end, or was ended, within `limit` steps and the budget.
+    /// Gives the number of steps, unless it ran out of them or of the budget.
     #[inline]
     pub(crate) fn walk_forward(
         &mut self,
@@ -35,7 +35,7 @@ impl Unit<'_> {
         pending: Pending,
         limit: usize,
         mut visit: impl FnMut(&mut Self, Ahead, Pending) -> Option<Pending>,
-    ) -> bool {
+    ) -> Option<usize> {
         if self.paths.entered.len() < self.cfg.len() {
             self.paths.entered.resize(self.cfg.len(), 0);
         }
@@ -70,6 +70,6 @@ impl Unit<'_> {
         let Paths { entered, touched, open } = self.paths;
         touched.drain(..).for_each(|node| entered[node] = 0);
         open.clear();
-        self.gate.spend(steps) && steps <= limit
+        (self.gate.spend(steps) && steps <= limit).then_some(steps)
     }
 }

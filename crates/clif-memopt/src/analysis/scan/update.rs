@@ -90,7 +90,9 @@ impl Scan {
         around: &Surroundings,
         edits: &Edits,
     ) -> Option<()> {
-        (!self.would_miss_much(func, edits)).then_some(())?;
+        // Once it is pinned, such a slot looks as if its address had escaped.
+        let has_volatile_slot = around.own.is_some_and(|it| !it.volatile_slots.is_empty());
+        (!has_volatile_slot && !self.would_miss_much(func, edits)).then_some(())?;
         let mut old = take(&mut self.previous);
         let updated = self.update_from(&mut old, func, cfg, around, edits);
         self.previous = old;
@@ -131,6 +133,13 @@ impl Scan {
         edits: &Edits,
     ) -> Option<()> {
         self.follow_graph(old, cfg)?;
+        // An address that no longer varies in a loop may be that of a poll.
+        let varied = |&(value, _): &(Value, Value)| {
+            let def_node = self.addresses.leaf(value).map(|it| self.addresses.bases[it].def_node);
+            def_node
+                .is_some_and(|it| it as Node >= cfg.len() || !cfg.cycle_span(it as Node).is_empty())
+        };
+        (!edits.aliases.iter().any(varied)).then_some(())?;
         self.follow_instructions(old, func, cfg, edits)?;
         swap(&mut self.ops, &mut old.ops);
         swap(&mut self.starts, &mut old.starts);
@@ -307,46 +316,33 @@ impl Merge<'_> {
             }
             self.old.positions.push(self.kept_until);
             if is_kept {
-                self.walk.take_over(*op);
+                self.walk.take_over(*op, !self.edits.aliases.is_empty());
                 self.old.sources.push(Some(ops.start as u32));
                 self.kept_until = self.walk.scan.ops.len() as u32;
-            } else if self.hides_more(op) {
+            } else if !op.is_transfer && self.walk.func.dfg.insts[op.inst].opcode().is_call() {
+                // The call may have made an object, or let one escape.
                 return None;
             }
             ops.start += 1;
         }
         Some(())
     }
-
-    /// Whether the removal of an op may change what is known of others.
-    fn hides_more(&self, op: &Op) -> bool {
-        let Walk { func, cfg, node, ref scan, .. } = self.walk;
-
-        // An address that a loop kept in a slot may turn out to be that of a poll.
-        let was_hidden = op.kind == Kind::Load
-            && !cfg.cycle_span(node).is_empty()
-            && func.dfg.value_is_alias(op.value())
-            && scan.slot_of(op).is_some_and(|it| {
-                self.old.exposed_from[it.index()] as usize >= self.old.positions.len()
-            });
-        was_hidden || (!op.is_transfer && func.dfg.insts[op.inst].opcode().is_call())
-    }
 }
 
 impl Walk<'_> {
     /// Lists an op of an earlier scan again.
-    #[inline]
-    fn take_over(&mut self, mut op: Op) {
+    #[inline(always)]
+    fn take_over(&mut self, mut op: Op, has_aliases: bool) {
         let (dfg, at) = (&self.func.dfg, self.scan.ops.len() as u32);
         op.node = self.node as u32;
-        if let Some(value) = op.value.expand() {
-            match op.is_reader() {
-                true => self.scan.values[value.index()].load = at + 1,
-                false => op.value = resolve(dfg, value).into(),
-            }
+        if has_aliases {
+            op.value = op.value.map(|it| resolve(dfg, it)).into();
+            op.address = op.address.map(|it| resolve(dfg, it)).into();
         }
-        if let Some(address) = op.address.expand() {
-            op.address = resolve(dfg, address).into();
+        if let Some(value) = op.value.expand().filter(|_| op.is_reader()) {
+            self.scan.values[value.index()].load = at + 1;
+        }
+        if op.address.is_some() {
             // A proof that it cannot fault may rest on an access that is gone.
             if core::mem::take(&mut op.has_sought_proof) {
                 op.trap = dfg.insts[op.inst].memflags_trap_code(dfg);

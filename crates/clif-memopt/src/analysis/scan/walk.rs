@@ -401,6 +401,7 @@ impl<'a> Walk<'a> {
         if let Some(slot) = data.slot().filter(|_| data.exposures.is_none_or(|it| it.1 != node)) {
             self.scan.escapes.push((slot, self.node));
         }
-        data.exposures = Some((data.exposures.map_or(node, |it| it.0), node));
+        data.exposures =
+            Some(data.exposures.map_or((node, node), |it| (it.0.min(node), it.1.max(node))));
     }
 }

@@ -13,7 +13,7 @@ pub(super) fn stops(
 ) -> Option<SmallVec<[usize; 2]>> {
     let (mut stops, mut has_gap) = (SmallVec::<[usize; 2]>::new(), false);
     let from = unit.scan.point_after(start);
-    let has_ended = unit.walk_forward(from, 1, limits::CALL_DELAY_OPS, |unit, ahead, pending| {
+    unit.walk_forward(from, 1, limits::CALL_DELAY_OPS, |unit, ahead, pending| {
         match ahead {
             Ahead::Op(at) if !can_pass(unit, at) => {
                 stops.push(at);
@@ -27,8 +27,8 @@ pub(super) fn stops(
             Ahead::Edge { from, to } => has_gap = to <= from,
         }
         (!has_gap).then_some(pending)
-    });
-    (has_ended && !has_gap).then_some(())?;
+    })?;
+    (!has_gap).then_some(())?;
     let follows =
         |&stop: &usize| unit.scan.all_between(unit.cfg, start, stop, |at| !stops.contains(&at));
     stops.iter().all(follows).then_some(stops)

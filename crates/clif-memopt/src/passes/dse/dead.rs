@@ -17,8 +17,8 @@ type Shares = Pending;
 
 #[derive(Default)]
 pub(super) struct Search {
-    /// The present limit. It halves with each search that reaches it, and doubles with each other.
-    limit: usize,
+    /// The steps that the next search may take. Searches in vain use them up.
+    credit: usize,
 }
 
 /// The write under examination.
@@ -27,8 +27,7 @@ struct Write {
     place: Place,
     share: u32,
     can_trap: bool,
-    /// Whether it writes zeros, which may be there to wipe a secret before its memory is given up.
-    is_wipe: bool,
+
     /// The shares that something may observe.
     observed: Shares,
     /// The stores that would trap in its stead.
@@ -64,7 +63,7 @@ impl Write {
 
 impl Search {
     pub(super) fn reset(&mut self) {
-        self.limit = limits::DEAD_STORE_STEPS;
+        self.credit = limits::DEAD_STORE_STEPS;
     }
 
     /// The rule by which the write at `at` is dead, if it is. A copy or fill may be trimmed.
@@ -73,17 +72,9 @@ impl Search {
         let share =
             if place.is_sized() { place.size.div_ceil(Shares::BITS).max(1) } else { place.size };
         let (observed, stand_ins, is_overwritten) = Default::default();
-        let is_wipe = super::writes_zeros(unit, at);
-        let mut write = Write {
-            at,
-            place,
-            share,
-            can_trap: false,
-            is_wipe,
-            observed,
-            stand_ins,
-            is_overwritten,
-        };
+
+        let mut write =
+            Write { at, place, share, can_trap: false, observed, stand_ins, is_overwritten };
         write.can_trap = unit.may_leave(at);
         self.search(unit, &mut write);
 
@@ -106,7 +97,7 @@ impl Search {
         let (op, all) = (unit.scan.ops[write.at], write.all());
         let mut is_within_reach = true;
         let start = unit.scan.point_after(write.at);
-        let has_ended = unit.walk_forward(start, all, self.limit, |unit, ahead, pending| {
+        let steps = unit.walk_forward(start, all, self.credit, |unit, ahead, pending| {
             let left = match ahead {
                 _ if pending & !write.observed == 0 => 0,
                 Ahead::Op(at) => pass(unit, write, at, pending & !write.observed),
@@ -124,12 +115,16 @@ impl Search {
                 write.observed != 0 && (op.kind == Kind::Store || write.observed == all);
             (is_within_reach && !has_fallen).then_some(left)
         });
-        if !has_ended || !is_within_reach {
+        if steps.is_none() || !is_within_reach {
             unit.gate.blocked(op.inst, Obstacle::TooFar, None);
             write.observed = all;
         }
-        let next = if has_ended { self.limit * 2 } else { self.limit / 2 };
-        self.limit = next.clamp(limits::LEAST_DEAD_STORE_STEPS, limits::DEAD_STORE_STEPS);
+        let left = if write.observed == 0 {
+            2 * self.credit
+        } else {
+            self.credit - steps.unwrap_or(self.credit)
+        };
+        self.credit = (left + limits::LEAST_DEAD_STORE_STEPS).min(limits::DEAD_STORE_STEPS);
     }
 }
 
@@ -167,8 +162,10 @@ fn pass(unit: &mut Unit, write: &mut Write, at: usize, mut pending: Shares) -> S
     }
     let is_seen = match op.kind {
         _ if pending == 0 => false,
+        // Zeros may be there to wipe a secret before its memory is given up.
         Kind::Return | Kind::Reset | Kind::Zero | Kind::Free
-            if write.is_wipe && (op.kind == Kind::Return || unit.scan.renews(at, &place)) =>
+            if (op.kind == Kind::Return || unit.scan.renews(at, &place))
+                && super::writes_zeros(unit, write.at) =>
         {
             write.observed |= pending;
             return 0;

@@ -112,8 +112,10 @@ fn writes_zeros(unit: &Unit, at: usize) -> bool {
 }
 
 fn may_leave_secret(unit: &Unit, at: usize) -> bool {
-    let kind = unit.scan.ops[at].kind;
-    matches!(kind, Kind::Store | Kind::Fill | Kind::CopyTo | Kind::Write) && !writes_zeros(unit, at)
+    let op = &unit.scan.ops[at];
+    matches!(op.kind, Kind::Store | Kind::Fill | Kind::CopyTo | Kind::Write)
+        && op.origin.object().is_some_and(|it| unit.scan.objects[it].is_distinct())
+        && !writes_zeros(unit, at)
 }
 
 fn delete(unit: &mut Unit, at: usize, rule: Rule) -> bool {

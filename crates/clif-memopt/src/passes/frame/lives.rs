@@ -172,23 +172,22 @@ fn last_alive(unit: &mut Unit, slot: StackSlot, births: &[usize]) -> Option<usiz
     let (mut last, mut comes_round) = (0, false);
     for &birth in births {
         let from = unit.scan.point_after(birth);
-        let has_ended =
-            unit.walk_forward(from, 1, limits::SLOT_LIFE_STEPS, |unit, ahead, pending| {
-                match ahead {
-                    Ahead::Op(at) => {
-                        let op = &unit.scan.ops[at];
-                        if op.kind == Kind::Reset && op.origin.object() == object {
-                            return Some(0);
-                        }
-                        last = last.max(at + 1);
+        unit.walk_forward(from, 1, limits::SLOT_LIFE_STEPS, |unit, ahead, pending| {
+            match ahead {
+                Ahead::Op(at) => {
+                    let op = &unit.scan.ops[at];
+                    if op.kind == Kind::Reset && op.origin.object() == object {
+                        return Some(0);
                     }
-                    Ahead::Edge { from, to } => {
-                        (last, comes_round) = (last.max(unit.scan.ops_in(from).end), to <= first);
-                    }
+                    last = last.max(at + 1);
                 }
-                (!comes_round).then_some(pending)
-            });
-        (has_ended && !comes_round).then_some(())?;
+                Ahead::Edge { from, to } => {
+                    (last, comes_round) = (last.max(unit.scan.ops_in(from).end), to <= first);
+                }
+            }
+            (!comes_round).then_some(pending)
+        })?;
+        (!comes_round).then_some(())?;
     }
     Some(last)
 }

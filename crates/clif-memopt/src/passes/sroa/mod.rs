@@ -62,7 +62,7 @@ pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch, simplifier: &mut Simpl
             break;
         }
         let promoted = promote::run(unit, plan, promoter, simplifier);
-        (changed, has_walked) = (Changed::by_walk(promoted.has_late_constant), true);
+        (changed, has_walked) = (Changed::by_walk(promoted.is_unfinished), true);
         if !promoted.held_address {
             break;
         }

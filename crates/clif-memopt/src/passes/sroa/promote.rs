@@ -19,7 +19,8 @@ use cranelift_entity::EntityRef;
 pub(super) struct Promoted {
     /// Whether a slot held the address of another, which may now be promotable.
     pub(super) held_address: bool,
-    pub(super) has_late_constant: bool,
+    /// Whether another walk may find more to fold or thread.
+    pub(super) is_unfinished: bool,
 }
 
 pub(super) fn run(
@@ -33,7 +34,7 @@ pub(super) fn run(
     // Too much changes to be worth a log.
     unit.func.instructions_mut();
     let (mut rest, mut held_address) = (&plan.uses[..], false);
-    let has_late_constant = simplifier.run(unit, |unit, ssa, node, is_renamed| {
+    let is_unfinished = simplifier.run(unit, |unit, ssa, node, is_renamed| {
         let Unit { func, scan, placeholders, .. } = unit;
         let ops = scan.ops_in(node);
         let before = |end: usize, uses: &[PlannedOp]| {
@@ -47,7 +48,7 @@ pub(super) fn run(
             Promoter { func, placeholders, scan, plan, scratch, ssa, is_renamed, held_address };
         own.iter().for_each(|it| promoter.rewrite(it));
     });
-    Promoted { held_address, has_late_constant }
+    Promoted { held_address, is_unfinished }
 }
 
 /// The value of type `ty` that has these bytes from its byte `at` on, if there already is one.

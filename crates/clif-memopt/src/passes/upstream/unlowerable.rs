@@ -16,10 +16,15 @@ use crate::rewrite::editor::Editor;
 use crate::rewrite::values::{before, opaque};
 use alloc::vec::Vec;
 use cranelift_codegen::ir::types::{F16, F128, I128};
-use cranelift_codegen::ir::{Function, Inst, InstBuilder, InstructionData, Opcode, Type};
+use cranelift_codegen::ir::{Function, Inst, InstBuilder, InstructionData, Opcode, Type, Value};
 
 fn instructions(func: &Function) -> impl Iterator<Item = Inst> {
     func.layout.blocks().flat_map(|block| func.layout.block_insts(block))
+}
+
+/// The types of all values, past and present. Cranelift's own iterator is much slower.
+fn types(func: &Function) -> impl Iterator<Item = Type> {
+    (0..func.dfg.num_values() as u32).map(|it| func.dfg.value_type(Value::from_u32(it)))
 }
 
 /// Whether the function does more than move the types for which many rules make constants that
@@ -27,7 +32,7 @@ fn instructions(func: &Function) -> impl Iterator<Item = Inst> {
 pub(crate) fn computes_on_rare_types(func: &Function) -> bool {
     let is_rare =
         |ty: Type| matches!(ty.lane_type(), F16 | F128) || (ty.is_vector() && ty.bytes() != 16);
-    func.dfg.values().any(|it| is_rare(func.dfg.value_type(it)))
+    types(func).any(|it| !is_small_int(it) && is_rare(it))
         && instructions(func).any(|inst| {
             let opcode = func.dfg.insts[inst].opcode();
             let mut values = operands(&func.dfg, inst).iter().chain(func.dfg.inst_results(inst));
@@ -41,7 +46,7 @@ pub(crate) fn computes_on_rare_types(func: &Function) -> bool {
 /// Hides the comparison behind each choice of an `i128`, and the width of each shift count.
 pub(crate) fn hide_wide_shapes(func: &mut Editor) {
     use Opcode::*;
-    if !func.dfg.values().any(|it| func.dfg.value_type(it) == I128) {
+    if !types(func).any(|it| it == I128) {
         return;
     }
     for inst in instructions(func).collect::<Vec<_>>() {
