@@ -5,8 +5,9 @@
 
 use super::address::Base;
 use super::alias::Place;
-use super::cfg::{Cfg, Node};
+use super::cfg::Cfg;
 use super::dominators::Dominators;
+use super::index::{Node, OpIndex, Table};
 use super::scan::{Kind, ObjectData, ObjectKind, Op, Scan};
 use crate::facts::Facts;
 use crate::limits;
@@ -25,17 +26,17 @@ pub(crate) enum Permission {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Point {
     pub(crate) node: Node,
-    pub(crate) at: usize,
+    pub(crate) at: OpIndex,
 }
 
 #[derive(Clone, Default)]
 pub(super) struct Mappings {
     /// For each node, how many earlier ones may unmap memory, and how many are headers.
-    before: Vec<(u32, u32)>,
+    before: Table<Node, (u32, u32)>,
     stays_mapped: bool,
     /// For each base in a contiguous region, the position of the access that reaches farthest
     /// among those in the first block to use it.
-    extents: Vec<Option<u32>>,
+    extents: Vec<Option<OpIndex>>,
 }
 
 impl Op {
@@ -68,17 +69,17 @@ impl Scan {
             return;
         }
         extents.resize(self.addresses.bases.len(), None);
-        let end = |at: usize| self.places[at].offset.saturating_add(self.places[at].size.into());
-        for (at, (op, place)) in self.ops.iter().zip(&self.places).enumerate() {
-            let is_better = |old: usize| self.ops[old].node() == op.node() && end(old) < end(at);
+        let end = |at: OpIndex| self.places[at].offset.saturating_add(self.places[at].size.into());
+        for ((at, op), place) in self.ops.keyed().zip(&self.places) {
+            let is_better = |old: OpIndex| self.ops[old].node() == op.node() && end(old) < end(at);
             if matches!(op.kind, Kind::Load | Kind::Store)
-                && extents[place.base.index()].is_none_or(|old| is_better(old as usize))
+                && extents[place.base.index()].is_none_or(is_better)
                 && op.offset > 0
                 && op.region.expand().is_some_and(|it| {
                     facts.contiguous_regions.contains(&func.dfg.alias_regions[it].user_id)
                 })
             {
-                extents[place.base.index()] = Some(at as u32);
+                extents[place.base.index()] = Some(at);
             }
         }
     }
@@ -92,11 +93,11 @@ impl Scan {
         to: Permission,
     ) -> bool {
         let Some(&Some(at)) = self.mappings.extents.get(place.base.index()) else { return false };
-        let (op, proof) = (&self.ops[at as usize], &self.places[at as usize]);
+        let (op, proof) = (&self.ops[at], &self.places[at]);
         (op.kind == Kind::Store || (op.kind == Kind::Load && to == Permission::Read))
             && (proof.region, proof.guard, place.guard) == (place.region, Base::ZERO, Base::ZERO)
             && proof.slice(-i64::from(op.offset), op.offset as u32 + op.size).covers(place)
-            && (at as usize) < point.at
+            && at < point.at
             && dominators.dominates(op.node(), point.node)
     }
 
@@ -109,12 +110,12 @@ impl Scan {
         !self.mappings.stays_mapped && before[above + 1].0 != before[end].0
     }
 
-    pub(crate) fn point(&self, at: usize) -> Point {
+    pub(crate) fn point(&self, at: OpIndex) -> Point {
         Point { node: self.ops[at].node(), at }
     }
 
     /// The moment just after the op at `at`.
-    pub(crate) fn point_after(&self, at: usize) -> Point {
+    pub(crate) fn point_after(&self, at: OpIndex) -> Point {
         Point { node: self.ops[at].node(), at: at + 1 }
     }
 
@@ -159,7 +160,7 @@ impl Scan {
         for _ in 0..limits::PROOF_STEPS {
             if at == self.ops_in(node).start {
                 let above = dominators.parent(node);
-                let def_node = self.addresses.bases[place.base].def_node as Node;
+                let def_node = self.addresses.bases[place.base].def_node;
                 if node <= def_node || self.may_unmap_between(cfg, above, node) {
                     return false;
                 }
@@ -181,7 +182,7 @@ impl Scan {
     }
 
     /// The bytes of `place` that are accessible once the op at `at` has completed.
-    fn proves(&self, at: usize, place: &Place, to: Permission) -> Option<(u32, u32)> {
+    fn proves(&self, at: OpIndex, place: &Place, to: Permission) -> Option<(u32, u32)> {
         let proof = &self.places[at];
         let is_enough = match self.ops[at].kind {
             Kind::Store | Kind::CopyTo | Kind::Fill | Kind::Init => true,
@@ -194,7 +195,7 @@ impl Scan {
     }
 
     /// Whether the op at `at` may trap, unwind or never finish. A proof that it cannot is kept.
-    pub(crate) fn may_leave(&mut self, graph: (&Cfg, &Dominators), at: usize) -> bool {
+    pub(crate) fn may_leave(&mut self, graph: (&Cfg, &Dominators), at: OpIndex) -> bool {
         let op = &self.ops[at];
         match op.kind {
             Kind::Opaque | Kind::Trap | Kind::Call { leaves: true } => true,
@@ -211,7 +212,7 @@ impl Scan {
                 let to = if op.is_writer() { Permission::Write } else { Permission::Read };
                 // The contract makes an access in a slot, or in a block that exists, safe, or else undefined.
                 let is_allocated = |it: &ObjectData| {
-                    it.non_null_in.is_some_and(|it| graph.1.dominates(it as Node, op.node()))
+                    it.non_null_in.is_some_and(|it| graph.1.dominates(it, op.node()))
                 };
                 let is_safe = self.slot_of(op).is_some()
                     || self.object_holding(&self.places[at], to).is_some_and(is_allocated)

@@ -6,6 +6,7 @@
 //! base also has an anchor that ignores it, which is enough to tell ranges apart.
 
 use super::cfg::Cfg;
+use super::index::Node;
 use super::reset;
 use super::scan::{Object, ObjectData, ObjectKind, Origin, Scan};
 use crate::Map;
@@ -99,7 +100,7 @@ pub(crate) struct BaseData {
     operands: [Base; 2],
     pub(crate) spread: Spread,
     /// The last node that defines a value from which it is computed.
-    pub(crate) def_node: u32,
+    pub(crate) def_node: Node,
     /// The value itself, if it is not taken apart.
     pub(crate) leaf: PackedOption<Value>,
     /// Whether it is a symbol's address, and so not computed from any of our objects.
@@ -147,24 +148,27 @@ impl Addresses {
         }
         reset(&mut self.terms, func.dfg.num_values(), Term::UNSET);
         (self.object_count, self.any_stale) = (objects.len() as u32, false);
-        self.new_leaf(None, 0);
-        self.new_leaf(None, 0);
+        self.new_leaf(None, Node::ENTRY);
+        self.new_leaf(None, Node::ENTRY);
         for data in objects.values() {
             let value = match data.kind {
                 ObjectKind::Block(value) | ObjectKind::Choice { value, .. } => Some(value),
                 ObjectKind::Slot(_) | ObjectKind::Param { .. } => None,
             };
-            self.new_leaf(value, value.and_then(|it| cfg.node_defining(func, it)).unwrap_or(0));
+            self.new_leaf(
+                value,
+                value.and_then(|it| cfg.node_defining(func, it)).unwrap_or(Node::ENTRY),
+            );
         }
     }
 
-    fn new_leaf(&mut self, value: Option<Value>, def_node: usize) -> Base {
+    fn new_leaf(&mut self, value: Option<Value>, def_node: Node) -> Base {
         let spread = Spread { anchor: self.bases.next_key(), low: 0, slack: 0 };
         self.bases.push(BaseData {
             operator: Operator::Leaf,
             operands: [Base::ZERO; 2],
             spread,
-            def_node: def_node as u32,
+            def_node,
             leaf: value.into(),
             is_symbol: false,
             is_defined_here: false,
@@ -211,7 +215,7 @@ impl Addresses {
         let (operator, operands, _) = key;
         let spread = spread(self);
         let def_node = self.bases[operands[0]].def_node.max(self.bases[operands[1]].def_node);
-        let base = self.new_leaf(None, def_node as usize);
+        let base = self.new_leaf(None, def_node);
         let data = &mut self.bases[base];
         (data.operator, data.operands) = (operator, operands);
         data.spread = spread.unwrap_or(data.spread);
@@ -325,7 +329,8 @@ impl Numbering<'_> {
         let term = match parts.and_then(|depth| self.take_apart(value, ty, depth)) {
             Some(term) => Term { offset: sign_extend(term.offset as u64, ty), ..term },
             None => {
-                let def_node = self.cfg.node_defining(self.func, value).unwrap_or(self.cfg.len());
+                let def_node =
+                    self.cfg.node_defining(self.func, value).unwrap_or(self.cfg.nodes().end);
                 Term::of(self.scan.addresses.new_leaf(Some(value), def_node))
             }
         };

@@ -1,8 +1,8 @@
 //! The one alias query, and who can see which memory.
 
 use super::address::{Base, Term};
-use super::cfg::{Cfg, Node};
-use super::restart;
+use super::cfg::Cfg;
+use super::index::{Node, OpIndex, Table};
 use super::scan::{ERRNO_SIZE, Kind, Object, ObjectKind, Op, Scan, UNKNOWN_SIZE};
 use crate::facts::{Facts, Memory};
 use crate::model::constant::{definition, literal};
@@ -42,7 +42,7 @@ pub(crate) struct Place {
     /// went to the guarded address, but only another through the same guard proves that it will.
     pub(crate) guard: Base,
     /// The position of its op, which decides what its pointer can have been computed from.
-    at: u32,
+    at: OpIndex,
     /// Modulo 2^32, it lies within `span` bytes from `anchor + low`.
     anchor: Base,
     low: u32,
@@ -58,7 +58,7 @@ impl Place {
             provenance: Provenance::Unknown,
             region: None.into(),
             guard: Base::ZERO,
-            at: 0,
+            at: OpIndex::FIRST,
             anchor: Base::ANY,
             low: 0,
             span: UNKNOWN_SIZE,
@@ -142,8 +142,8 @@ impl Place {
     }
 
     /// Any memory that can be reached from the op at `at`.
-    pub(super) fn reachable_from(at: usize) -> Self {
-        Self { at: at as u32, ..Self::anywhere() }
+    pub(super) fn reachable_from(at: OpIndex) -> Self {
+        Self { at, ..Self::anywhere() }
     }
 
     /// The offsets in `object` between which it surely lies.
@@ -178,9 +178,9 @@ impl Scan {
     /// Finds the place of every op. Splitting slots needs none, so this is a step of its own.
     pub(crate) fn locate(&mut self, func: &Function, cfg: &Cfg, facts: &Facts) {
         self.addresses.begin(func, cfg, &self.objects);
-        restart(&mut self.places, self.ops.len());
+        self.places.restart(self.ops.len());
         self.addresses.bases.reserve(self.ops.len() / 2);
-        for at in 0..self.ops.len() {
+        for at in self.ops.keys() {
             let place = self.place_of(func, cfg, at);
             self.places.push(place);
         }
@@ -193,12 +193,12 @@ impl Scan {
         func: &Function,
         cfg: &Cfg,
         facts: &Facts,
-        old_positions: &[Option<u32>],
+        old_positions: &Table<OpIndex, Option<OpIndex>>,
     ) {
-        let old = core::mem::replace(&mut self.places, Vec::with_capacity(self.ops.len()));
-        for (at, was) in old_positions.iter().enumerate() {
-            let place = match was.map(|it| &old[it as usize]).filter(|it| !self.is_stale(it)) {
-                Some(&place) => Place { at: at as u32, ..place },
+        let old = core::mem::replace(&mut self.places, Vec::with_capacity(self.ops.len()).into());
+        for (at, was) in old_positions.keyed() {
+            let place = match was.map(|it| &old[it]).filter(|it| !self.is_stale(it)) {
+                Some(&place) => Place { at, ..place },
                 None => self.place_of(func, cfg, at),
             };
             self.places.push(place);
@@ -214,14 +214,14 @@ impl Scan {
     }
 
     /// The place of one op, for a pass that does not need them all.
-    pub(crate) fn locate_one(&mut self, func: &Function, cfg: &Cfg, at: usize) -> Place {
+    pub(crate) fn locate_one(&mut self, func: &Function, cfg: &Cfg, at: OpIndex) -> Place {
         self.addresses.begin(func, cfg, &self.objects);
         self.place_of(func, cfg, at)
     }
 
     /// Numbers an op's address again if a value in it has been replaced.
     #[inline(always)]
-    pub(crate) fn relocate(&mut self, func: &Function, cfg: &Cfg, at: usize) {
+    pub(crate) fn relocate(&mut self, func: &Function, cfg: &Cfg, at: OpIndex) {
         if self.is_stale(&self.places[at]) {
             self.places[at] = self.locate_one(func, cfg, at);
         }
@@ -233,21 +233,21 @@ impl Scan {
     }
 
     #[inline(always)]
-    fn place_of(&mut self, func: &Function, cfg: &Cfg, at: usize) -> Place {
+    fn place_of(&mut self, func: &Function, cfg: &Cfg, at: OpIndex) -> Place {
         let op = &self.ops[at];
         match (op.origin.term(), op.address.expand()) {
             (Some(term), _) => self.place_at(term, op, at),
             (None, Some(address)) => self.place_through(func, cfg, address, op.offset.into(), at),
             (None, None) if op.size == ERRNO_SIZE => {
-                Place { provenance: Provenance::Errno, at: at as u32, ..Place::anywhere() }
+                Place { provenance: Provenance::Errno, at, ..Place::anywhere() }
             }
-            (None, None) => Place { region: op.region, at: at as u32, ..Place::anywhere() },
+            (None, None) => Place { region: op.region, at, ..Place::anywhere() },
         }
     }
 
     /// The offsets in its slot between which the tests before the op at `at` keep it.
     #[inline]
-    pub(crate) fn bounds_of(&self, at: usize) -> Option<&(u32, u32)> {
+    pub(crate) fn bounds_of(&self, at: OpIndex) -> Option<&(u32, u32)> {
         (!self.bounds.is_empty()).then(|| self.bounds.get(&at))?
     }
 
@@ -258,7 +258,7 @@ impl Scan {
         cfg: &Cfg,
         address: Value,
         offset: i64,
-        at: usize,
+        at: OpIndex,
     ) -> Place {
         let op = self.ops[at];
         let term = self.term(func, cfg, address).plus(offset);
@@ -292,7 +292,7 @@ impl Scan {
     }
 
     #[inline(always)]
-    fn place_at(&self, Term { base, offset }: Term, op: &Op, at: usize) -> Place {
+    fn place_at(&self, Term { base, offset }: Term, op: &Op, at: OpIndex) -> Place {
         let data = &self.addresses.bases[base];
         let is_whole_object = matches!(op.kind, Kind::Reset | Kind::Zero | Kind::Free);
         // A copy or fill only runs upwards, and its length cannot be a disguised pointer.
@@ -321,7 +321,7 @@ impl Scan {
             provenance,
             region: op.region,
             guard: Base::ZERO,
-            at: at as u32,
+            at,
             anchor: data.spread.anchor,
             low: data.spread.low.wrapping_add(offset as u32),
             span: data.spread.slack.saturating_add(op.size),
@@ -345,8 +345,8 @@ impl Scan {
         }
         match (a.provenance, b.provenance) {
             (Provenance::Distinct(x), Provenance::Distinct(y)) => x == y,
-            (Provenance::Distinct(x), Provenance::Unknown) => self.is_exposed(x, b.at as usize),
-            (Provenance::Unknown, Provenance::Distinct(y)) => self.is_exposed(y, a.at as usize),
+            (Provenance::Distinct(x), Provenance::Unknown) => self.is_exposed(x, b.at),
+            (Provenance::Unknown, Provenance::Distinct(y)) => self.is_exposed(y, a.at),
             (Provenance::Distinct(_), _) | (_, Provenance::Distinct(_)) => false,
             (
                 Provenance::Symbol { is_defined_here: x },
@@ -359,27 +359,27 @@ impl Scan {
     }
 
     #[inline]
-    pub(crate) fn is_exposed(&self, object: Object, at: usize) -> bool {
-        self.objects[object].exposed_from as usize <= at
+    pub(crate) fn is_exposed(&self, object: Object, at: OpIndex) -> bool {
+        self.objects[object].exposed_from <= at
     }
 
     /// Whether the op at `at` may change a byte of `place`.
     #[inline]
-    pub(crate) fn may_write(&self, at: usize, place: &Place) -> bool {
+    pub(crate) fn may_write(&self, at: OpIndex, place: &Place) -> bool {
         let op = &self.ops[at];
         (op.is_writer() || op.kind == Kind::Opaque) && self.may_alias(&self.places[at], place)
     }
 
     /// Whether the op at `at` may read a byte of `place` if it completes.
     #[inline]
-    pub(crate) fn may_read(&self, at: usize, place: &Place) -> bool {
+    pub(crate) fn may_read(&self, at: OpIndex, place: &Place) -> bool {
         let op = &self.ops[at];
         (op.is_reader() || op.kind == Kind::Opaque) && self.may_alias(&self.places[at], place)
     }
 
     /// Whether the op at `at` starts or ends the life of an object that holds all of `place`.
     #[inline]
-    pub(crate) fn renews(&self, at: usize, place: &Place) -> bool {
+    pub(crate) fn renews(&self, at: OpIndex, place: &Place) -> bool {
         let whole = &self.places[at];
         matches!(self.ops[at].kind, Kind::Reset | Kind::Zero | Kind::Free)
             && match whole.provenance {
@@ -398,7 +398,7 @@ impl Scan {
     }
 
     /// Whether anyone can see `place` if the function is left, other than by returning, at `at`.
-    pub(crate) fn is_visible_on_leaving(&self, at: usize, place: &Place) -> bool {
+    pub(crate) fn is_visible_on_leaving(&self, at: OpIndex, place: &Place) -> bool {
         // A callee may unwind, and then the program goes on.
         let is_trap = !matches!(self.ops[at].kind, Kind::Call { .. } | Kind::Opaque);
         let is_looked_at = match (&self.after_trap, place.region.expand()) {
@@ -410,7 +410,7 @@ impl Scan {
     }
 
     /// Whether `place` is visible memory at `at`, in the contract's sense.
-    pub(crate) fn is_visible(&self, at: usize, place: &Place) -> bool {
+    pub(crate) fn is_visible(&self, at: OpIndex, place: &Place) -> bool {
         let Provenance::Distinct(object) = place.provenance else { return true };
         let is_callers =
             matches!(self.objects[object].kind, ObjectKind::Param { by_value: false, .. });
@@ -431,7 +431,7 @@ impl Scan {
     }
 
     /// Whether `place` is in a frame that a return takes away.
-    pub(crate) fn dies_on_return(&self, at: usize, place: &Place) -> bool {
+    pub(crate) fn dies_on_return(&self, at: OpIndex, place: &Place) -> bool {
         let Provenance::Distinct(object) = place.provenance else { return false };
         match self.objects[object].kind {
             ObjectKind::Slot(_) | ObjectKind::Param { by_value: true, .. } => true,
@@ -441,7 +441,7 @@ impl Scan {
 
     /// Whether every access to `place` is one of our ops, and nobody looks at it afterwards.
     pub(crate) fn is_private(&self, place: &Place) -> bool {
-        !self.is_visible(u32::MAX as usize - 1, place)
+        !self.is_visible(OpIndex::NEVER - 1, place)
     }
 
     /// Whether a load without a region may be made of an op's bytes. Cranelift would not see that

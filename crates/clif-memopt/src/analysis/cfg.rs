@@ -2,6 +2,7 @@
 //!
 //! Cranelift's own keeps B-trees so that it can be edited; rebuilding this one is much cheaper.
 
+use super::index::{Node, Span, Table};
 use super::{reset, restart};
 use crate::model::value::resolve;
 use alloc::vec::Vec;
@@ -10,18 +11,15 @@ use cranelift_codegen::ir::{
     Block, BlockArg, BlockCall, DataFlowGraph, Function, Inst, InstructionData, Value,
 };
 use cranelift_entity::EntityRef;
-
-/// A reachable block's position in reverse postorder. Only a cycle leads to a lower number.
-pub(crate) type Node = usize;
+use cranelift_entity::packed_option::PackedOption;
 
 /// How many of a block's parameters [`Edge::arg`] reaches quickly.
 pub(crate) const NEAR_PARAMS: usize = 16;
-const UNREACHED: u32 = u32::MAX;
 
 /// One way into a block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Edge {
-    from: u32,
+    from: Node,
     pub(crate) branch: Inst,
     /// Which of the branch's destinations it is.
     pub(crate) index: u32,
@@ -29,14 +27,14 @@ pub(crate) struct Edge {
 
 impl Edge {
     pub(crate) fn new(from: Node, branch: Inst, index: usize) -> Self {
-        Self { from: from as u32, branch, index: index as u32 }
+        Self { from, branch, index: index as u32 }
     }
 
     pub(crate) fn is_jump(self, dfg: &DataFlowGraph) -> bool {
         matches!(dfg.insts[self.branch], InstructionData::Jump { .. })
     }
     pub(crate) fn from(self) -> Node {
-        self.from as Node
+        self.from
     }
 
     pub(crate) fn call(self, dfg: &DataFlowGraph) -> BlockCall {
@@ -69,7 +67,7 @@ struct NodeData {
     successors: (u32, u32),
     predecessors: (u32, u32),
     /// A span of nodes that holds every cycle through this one; empty if there can be none.
-    cycle: (u32, u32),
+    cycle: (Node, Node),
     is_header: bool,
 }
 
@@ -83,8 +81,9 @@ struct Open {
 
 #[derive(Default)]
 pub(crate) struct Cfg {
-    nodes: Vec<NodeData>,
-    node_of: Vec<u32>,
+    nodes: Table<Node, NodeData>,
+    node_of: Vec<PackedOption<Node>>,
+    /// The numbers of blocks until the nodes are ordered, and then those of nodes.
     successors: Vec<u32>,
     predecessors: Vec<Edge>,
     stack: Vec<Open>,
@@ -101,8 +100,8 @@ impl Cfg {
     }
 
     fn order_blocks(&mut self, func: &Function) {
-        reset(&mut self.node_of, func.dfg.num_blocks(), UNREACHED);
-        restart(&mut self.nodes, self.node_of.len());
+        reset(&mut self.node_of, func.dfg.num_blocks(), None.into());
+        self.nodes.restart(self.node_of.len());
         restart(&mut self.successors, 2 * self.node_of.len());
         restart(&mut self.stack, self.node_of.len() / 2);
         let mut next = func.layout.entry_block();
@@ -111,14 +110,14 @@ impl Cfg {
             next = self.next_unreached();
         }
         self.nodes.reverse();
-        for (node, data) in self.nodes.iter().enumerate() {
-            self.node_of[data.block.index()] = node as u32;
+        for (node, data) in self.nodes.keyed() {
+            self.node_of[data.block.index()] = node.into();
         }
     }
 
     #[inline]
     fn enter(&mut self, func: &Function, block: Block) {
-        self.node_of[block.index()] = 0;
+        self.node_of[block.index()] = Node::ENTRY.into();
         let terminator = func.layout.last_inst(block).expect("a block ends in a terminator");
         let start = self.successors.len() as u32;
         for call in destinations(&func.dfg, terminator) {
@@ -136,12 +135,12 @@ impl Cfg {
             while open.unvisited > open.successors.0 {
                 open.unvisited -= 1;
                 let next = Block::from_u32(self.successors[open.unvisited as usize]);
-                if self.node_of[next.index()] == UNREACHED {
+                if self.node_of[next.index()].is_none() {
                     return Some(next);
                 }
             }
             let Open { block, terminator, successors, .. } = self.stack.pop()?;
-            let (predecessors, cycle, is_header) = ((0, 0), (0, 0), false);
+            let (predecessors, cycle, is_header) = Default::default();
             self.nodes.push(NodeData {
                 block,
                 terminator,
@@ -155,22 +154,24 @@ impl Cfg {
 
     fn link_predecessors(&mut self) {
         for target in &mut self.successors {
-            *target = self.node_of[*target as usize];
-            self.nodes[*target as usize].predecessors.1 += 1;
+            let node = self.node_of[*target as usize].expect("a successor is reached");
+            *target = node.as_u32();
+            self.nodes[node].predecessors.1 += 1;
         }
         let mut start = 0;
-        for data in &mut self.nodes {
+        for data in self.nodes.iter_mut() {
             let count = data.predecessors.1;
             data.predecessors = (start, start);
             start += count;
         }
-        let blank = Edge { from: 0, branch: Inst::new(0), index: 0 };
+        let blank = Edge { from: Node::ENTRY, branch: Inst::new(0), index: 0 };
         self.predecessors.resize(start as usize, blank);
         self.has_cycles = false;
-        for from in 0..self.nodes.len() as u32 {
-            let NodeData { terminator: branch, successors, .. } = self.nodes[from as usize];
+        for from in self.nodes() {
+            let NodeData { terminator: branch, successors, .. } = self.nodes[from];
             for (index, &to) in (0..).zip(&self.successors[span(successors)]) {
-                let target = &mut self.nodes[to as usize];
+                let to = Node::from_u32(to);
+                let target = &mut self.nodes[to];
                 self.predecessors[target.predecessors.1 as usize] = Edge { from, branch, index };
                 target.predecessors.1 += 1;
                 target.is_header |= to <= from;
@@ -182,8 +183,8 @@ impl Cfg {
     /// A cycle must jump back over every gap between its nodes, so it lies within one run of
     /// overlapping backward edges.
     fn span_cycles(&mut self) {
-        let mut start = 0;
-        while start < self.len() {
+        let mut start = Node::ENTRY;
+        while start < self.nodes().end {
             let (mut next, mut end) = (start, start);
             while next == start || next < end {
                 if self.is_header(next) {
@@ -192,8 +193,8 @@ impl Cfg {
                 }
                 next += 1;
             }
-            for data in &mut self.nodes[start..end] {
-                data.cycle = (start as u32, end as u32);
+            for data in &mut self.nodes[start.until(end)] {
+                data.cycle = (start, end);
             }
             start = next;
         }
@@ -203,8 +204,14 @@ impl Cfg {
         self.nodes.len()
     }
 
-    pub(crate) fn nodes(&self) -> Range<Node> {
-        0..self.len()
+    pub(crate) fn nodes(&self) -> Span<Node> {
+        self.nodes.keys()
+    }
+
+    /// A table with `value` for each node.
+    #[inline]
+    pub(crate) fn table<V: Clone>(&self, value: V) -> Table<Node, V> {
+        alloc::vec![value; self.len()].into()
     }
 
     pub(crate) fn edge_count(&self) -> usize {
@@ -221,7 +228,7 @@ impl Cfg {
 
     /// A block's node, if it is reachable.
     pub(crate) fn node(&self, block: Block) -> Option<Node> {
-        self.node_of.get(block.index()).filter(|&&it| it != UNREACHED).map(|&it| it as Node)
+        self.node_of.get(block.index())?.expand()
     }
 
     /// The node in which a value is defined.
@@ -236,11 +243,11 @@ impl Cfg {
 
     /// The targets of a node's terminator, in its order, with repeats.
     pub(crate) fn successors(&self, node: Node) -> impl ExactSizeIterator<Item = Node> + Clone {
-        self.successors[span(self.nodes[node].successors)].iter().map(|&it| it as Node)
+        self.successors[span(self.nodes[node].successors)].iter().map(|&it| Node::from_u32(it))
     }
 
     pub(crate) fn successor(&self, node: Node, index: usize) -> Node {
-        self.successors[span(self.nodes[node].successors)][index] as Node
+        Node::from_u32(self.successors[span(self.nodes[node].successors)][index])
     }
 
     /// The edge to a node's successor `index`.
@@ -262,7 +269,7 @@ impl Cfg {
     }
 
     /// How many edges lead into some nodes.
-    pub(crate) fn edges_into(&self, nodes: Range<Node>) -> usize {
+    pub(crate) fn edges_into(&self, nodes: Span<Node>) -> usize {
         let nodes = &self.nodes[nodes];
         let ends = nodes.first().zip(nodes.last());
         ends.map_or(0, |(first, last)| (last.predecessors.1 - first.predecessors.0) as usize)
@@ -274,8 +281,9 @@ impl Cfg {
     }
 
     /// Nodes that include every cycle through this one. It is empty only outside all cycles.
-    pub(crate) fn cycle_span(&self, node: Node) -> Range<Node> {
-        span(self.nodes[node].cycle)
+    pub(crate) fn cycle_span(&self, node: Node) -> Span<Node> {
+        let (start, end) = self.nodes[node].cycle;
+        start.until(end)
     }
 
     /// Records that a new block, ending in `jump`, now lies on one of the edges into `node`. The
@@ -284,9 +292,9 @@ impl Cfg {
         let edge = &mut self.predecessors[self.nodes[node].predecessors.0 as usize + which];
         (edge.branch, edge.index) = (jump, 0);
         if self.node_of.len() <= block.index() {
-            self.node_of.resize(block.index() + 1, UNREACHED);
+            self.node_of.resize(block.index() + 1, None.into());
         }
-        self.node_of[block.index()] = edge.from;
+        self.node_of[block.index()] = edge.from.into();
     }
 }
 

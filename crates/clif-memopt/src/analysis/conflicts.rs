@@ -2,6 +2,7 @@
 
 use super::accessible::Permission;
 use super::alias::Place;
+use super::index::OpIndex;
 use super::scan::{Kind, Scan};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -17,7 +18,7 @@ pub(crate) struct Move {
     pub(crate) is_write: bool,
     pub(crate) direction: Direction,
     /// Its position, if it may trap.
-    pub(crate) trap: Option<usize>,
+    pub(crate) trap: Option<OpIndex>,
 }
 
 impl Move {
@@ -31,7 +32,7 @@ impl Move {
         Self { is_write: false, ..Self::write(place, direction) }
     }
 
-    pub(crate) fn trapping_at(self, trap: Option<usize>) -> Self {
+    pub(crate) fn trapping_at(self, trap: Option<OpIndex>) -> Self {
         Self { trap, ..self }
     }
 }
@@ -48,7 +49,7 @@ impl Scan {
     /// Whether a move past the op at `other` could be noticed. Unknown calls, atomic operations and
     /// fences read and write all visible memory, so no such access passes them.
     #[inline]
-    pub(crate) fn conflict(&self, moved: &Move, other: usize) -> Conflict {
+    pub(crate) fn conflict(&self, moved: &Move, other: OpIndex) -> Conflict {
         let op = &self.ops[other];
         let shares_bytes = op.is_volatile
             || op.is_redirected
@@ -59,7 +60,7 @@ impl Scan {
 
     /// The part of [`conflict`](Self::conflict) that holds although the two share no bytes.
     #[inline]
-    pub(crate) fn trap_conflict(&self, moved: &Move, other: usize) -> Conflict {
+    pub(crate) fn trap_conflict(&self, moved: &Move, other: OpIndex) -> Conflict {
         let (op, is_later) = (&self.ops[other], moved.direction == Direction::Later);
         // An access may be safe only because an earlier one did not trap.
         let may_be_guarded = || {
@@ -82,7 +83,7 @@ impl Scan {
     }
 
     /// Whether the op at `at` does anything that must not be done if the one at `trap` traps.
-    fn has_effect(&self, at: usize, trap: usize) -> bool {
+    fn has_effect(&self, at: OpIndex, trap: OpIndex) -> bool {
         let op = &self.ops[at];
         op.is_volatile
             || matches!(op.kind, Kind::Call { .. } | Kind::Opaque)

@@ -3,8 +3,9 @@
 use super::accessible::{Point, byte_mask};
 use super::address::Base;
 use super::alias::{Place, Provenance};
-use super::cfg::{Cfg, Node};
+use super::cfg::Cfg;
 use super::dominators::Dominators;
+use super::index::{Node, OpIndex};
 use super::scan::{Kind, Scan};
 use crate::model::bytes::{Bytes, Part, Parts, clip};
 use cranelift_codegen::ir::Function;
@@ -12,9 +13,9 @@ use cranelift_codegen::ir::Function;
 /// What a search found.
 pub(crate) enum Contents {
     /// The bytes, and the last op looked at, which supplied some of them.
-    Known(Parts, usize),
+    Known(Parts, OpIndex),
     /// The op at this position may have changed them.
-    Clobbered(usize),
+    Clobbered(OpIndex),
     /// Nothing since the start of this node has touched them.
     Untouched(Node),
     /// Another thread may have changed them while a loop waited.
@@ -142,7 +143,7 @@ impl Search<'_> {
 
     /// The bytes of `place` that the op at `at` surely leaves there.
     #[inline]
-    fn supply(&self, at: usize, place: &Place) -> Option<Part> {
+    fn supply(&self, at: OpIndex, place: &Place) -> Option<Part> {
         let (op, source, dfg) = (&self.scan.ops[at], &self.scan.places[at], &self.func.dfg);
         if self.scan.renews(at, place) {
             // An allocator may have returned null.
@@ -174,7 +175,7 @@ impl Search<'_> {
     }
 
     /// Bytes that a copy wrote are those that its source held.
-    fn copied(&mut self, at: usize, place: &Place, within: Within, copies: u32) -> Contents {
+    fn copied(&mut self, at: OpIndex, place: &Place, within: Within, copies: u32) -> Contents {
         let is_guarded = self.must_prove && place.guard != Base::ZERO;
         let Some(inside) = self.scan.places[at].offset_of(place).filter(|_| !is_guarded) else {
             return Contents::Clobbered(at);
@@ -187,7 +188,7 @@ impl Search<'_> {
         self.passed_join = passed_join;
         match contents {
             known @ Contents::Known(..) => known,
-            Contents::Untouched(0) if self.scan.is_in_slot(&source) => {
+            Contents::Untouched(Node::ENTRY) if self.scan.is_in_slot(&source) => {
                 Contents::Known(Parts::new(), at)
             }
             _ => Contents::Clobbered(at),

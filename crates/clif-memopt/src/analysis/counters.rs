@@ -1,7 +1,8 @@
 //! Proves that loops end, by a counter that steps towards a limit.
 
-use super::cfg::{Cfg, Node};
+use super::cfg::Cfg;
 use super::dominators::Dominators;
+use super::index::Node;
 use super::loops::Loops;
 use crate::model::constant::{comparison, definition, literal, mask};
 use crate::model::value::resolve;

@@ -1,8 +1,9 @@
 //! The dominator tree and dominance frontiers.
 
-use super::cfg::{Cfg, Node};
+use super::cfg::Cfg;
+use super::index::{Node, Table};
+use super::restart;
 use super::tree::Tree;
-use super::{reset, restart};
 use crate::limits;
 use alloc::vec::Vec;
 use cranelift_codegen::dominator_tree::DominatorTree;
@@ -16,7 +17,7 @@ struct Subtree {
     preorder: u32,
     size: u32,
     /// The last of them in the order of the nodes.
-    last: u32,
+    last: Node,
     /// While they are being numbered, the number for its next child.
     next_number: u32,
 }
@@ -24,7 +25,7 @@ struct Subtree {
 #[derive(Default)]
 pub(crate) struct Dominators {
     tree: Tree,
-    subtrees: Vec<Subtree>,
+    subtrees: Table<Node, Subtree>,
     /// Whether every cycle has one entry.
     pub(crate) is_reducible: bool,
 }
@@ -64,18 +65,18 @@ impl Dominators {
 
     fn build(&mut self, cfg: &Cfg, parent_of: impl Fn(&Tree, Node) -> Option<Node>) {
         self.tree.reset(cfg.len());
-        for node in 1..cfg.len() {
+        for node in cfg.nodes().skip(1) {
             self.tree.push(parent_of(&self.tree, node).expect("a reachable block has a dominator"));
         }
-        let leaf = Subtree { preorder: 0, size: 1, last: 0, next_number: 1 };
-        reset(&mut self.subtrees, cfg.len(), leaf);
-        for node in (1..cfg.len()).rev() {
+        let leaf = Subtree { preorder: 0, size: 1, last: Node::ENTRY, next_number: 1 };
+        self.subtrees.reset(cfg.len(), leaf);
+        for node in cfg.nodes().skip(1).rev() {
             let own = &mut self.subtrees[node];
-            own.last = own.last.max(node as u32);
+            own.last = own.last.max(node);
             let (own, above) = (*own, &mut self.subtrees[self.tree.parent(node)]);
             (above.size, above.last) = (above.size + own.size, above.last.max(own.last));
         }
-        for node in 1..cfg.len() {
+        for node in cfg.nodes().skip(1) {
             let (size, above) =
                 (self.subtrees[node].size, &mut self.subtrees[self.tree.parent(node)]);
             let preorder = above.next_number;
@@ -92,7 +93,7 @@ impl Dominators {
 
     /// The last node that `node` dominates.
     pub(crate) fn last_dominated(&self, node: Node) -> Node {
-        self.subtrees[node].last as Node
+        self.subtrees[node].last
     }
 
     /// Whether every path to `b` passes through `a`. A node dominates itself.
@@ -110,9 +111,9 @@ impl Dominators {
 /// For each node, the joins at which its dominance ends.
 #[derive(Default)]
 pub(crate) struct Frontiers {
-    first: Vec<u32>,
+    first: Table<Node, u32>,
     /// A join, and the next entry of the same list.
-    entries: Vec<(u32, u32)>,
+    entries: Vec<(Node, u32)>,
 }
 
 impl Frontiers {
@@ -120,13 +121,13 @@ impl Frontiers {
 
     /// Gives up beyond `limit` entries: deeply nested loops can need a quadratic number.
     pub(crate) fn compute(&mut self, cfg: &Cfg, dominators: &Dominators, limit: usize) -> bool {
-        reset(&mut self.first, cfg.len(), Self::END);
+        self.first.reset(cfg.len(), Self::END);
         restart(&mut self.entries, cfg.len());
         for join in cfg.nodes().filter(|&node| cfg.predecessors(node).len() > 1) {
             for edge in cfg.predecessors(join) {
                 let mut node = edge.from();
                 while node != dominators.parent(join) && self.of(node).next() != Some(join) {
-                    self.entries.push((join as u32, self.first[node]));
+                    self.entries.push((join, self.first[node]));
                     self.first[node] = self.entries.len() as u32 - 1;
                     node = dominators.parent(node);
                 }
@@ -140,7 +141,6 @@ impl Frontiers {
 
     pub(crate) fn of(&self, node: Node) -> impl Iterator<Item = Node> {
         let entry = |at: u32| self.entries.get(at as usize);
-        core::iter::successors(entry(self.first[node]), move |it| entry(it.1))
-            .map(|it| it.0 as Node)
+        core::iter::successors(entry(self.first[node]), move |it| entry(it.1)).map(|it| it.0)
     }
 }

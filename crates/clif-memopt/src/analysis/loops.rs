@@ -1,28 +1,28 @@
 //! Natural loops, and a guess at how often each block runs.
 
-use super::cfg::{Cfg, Node};
+use super::cfg::Cfg;
 use super::dominators::Dominators;
-use super::reset;
+use super::index::{Node, Table};
 use alloc::vec::Vec;
 use cranelift_codegen::ir::Function;
+use cranelift_entity::packed_option::PackedOption;
 
 /// How often a loop is assumed to go round.
 pub(crate) const TRIPS: f32 = 8.0;
 /// The share of a branch's executions that takes an edge to a cold block.
 const COLD_SHARE: f32 = 1.0 / 256.0;
-const NONE: u32 = u32::MAX;
 
 #[derive(Clone, Copy)]
 struct NodeData {
     /// The header of the innermost loop that holds it; a header's own.
-    header: u32,
+    header: PackedOption<Node>,
     /// For a header, that of the loop around its own.
-    outer: u32,
+    outer: PackedOption<Node>,
     /// For a header, the outermost found so far around it.
-    top: u32,
+    top: PackedOption<Node>,
     depth: u32,
     /// For a header, the last node of its loop.
-    last: u32,
+    last: Node,
     /// For a header, how many loops its own holds, counting itself.
     nested: u32,
     /// For a header, a number such that the loops within its own have the next ones.
@@ -36,26 +36,26 @@ struct NodeData {
 /// A loop is named by its header. Cycles with several entries are not loops.
 #[derive(Default)]
 pub(crate) struct Loops {
-    nodes: Vec<NodeData>,
+    nodes: Table<Node, NodeData>,
     stack: Vec<Node>,
 }
 
 impl Loops {
     pub(crate) fn compute(&mut self, func: &Function, cfg: &Cfg, dominators: &Dominators) {
-        let (header, outer, top) = (NONE, NONE, NONE);
+        let (header, outer, top) = (None.into(), None.into(), None.into());
         let blank = NodeData {
             header,
             outer,
             top,
             depth: 0,
-            last: 0,
+            last: Node::ENTRY,
             nested: 0,
             rank: 0,
             exits: 0,
             frequency: 0.0,
             is_cold: false,
         };
-        reset(&mut self.nodes, cfg.len(), blank);
+        self.nodes.reset(cfg.len(), blank);
         for header in cfg.nodes().rev().filter(|&node| cfg.is_header(node)) {
             self.collect(cfg, dominators, header);
         }
@@ -67,7 +67,7 @@ impl Loops {
             };
         }
         for node in cfg.nodes().rev() {
-            let last = self.nodes[node].last.max(node as u32);
+            let last = self.nodes[node].last.max(node);
             self.nodes[node].last = last;
             if let Some(around) = self.innermost(node).filter(|&it| it != node).or(self.outer(node))
             {
@@ -104,7 +104,7 @@ impl Loops {
         let sources = |node| cfg.predecessors(node).iter().map(|edge| edge.from());
         self.stack.extend(sources(header).filter(|&from| dominators.dominates(header, from)));
         if !self.stack.is_empty() {
-            self.nodes[header].header = header as u32;
+            self.nodes[header].header = header.into();
         }
         while let Some(mut node) = self.stack.pop() {
             if let Some(inner) = self.innermost(node) {
@@ -112,18 +112,18 @@ impl Loops {
                 if node == header {
                     continue;
                 }
-                (self.nodes[node].outer, self.nodes[node].top) = (header as u32, header as u32);
+                (self.nodes[node].outer, self.nodes[node].top) = (header.into(), header.into());
             } else {
-                self.nodes[node].header = header as u32;
+                self.nodes[node].header = header.into();
             }
             self.stack.extend(sources(node));
         }
     }
 
     fn outermost_so_far(&mut self, mut header: Node) -> Node {
-        while let Some(above) = some(self.nodes[header].top) {
-            if let Some(farther) = some(self.nodes[above].top) {
-                self.nodes[header].top = farther as u32;
+        while let Some(above) = self.nodes[header].top.expand() {
+            if let Some(farther) = self.nodes[above].top.expand() {
+                self.nodes[header].top = farther.into();
             }
             header = above;
         }
@@ -138,7 +138,7 @@ impl Loops {
                 }
             }
         }
-        self.nodes[0].frequency = 1.0;
+        self.nodes[Node::ENTRY].frequency = 1.0;
         for node in cfg.nodes() {
             if self.innermost(node) == Some(node) {
                 self.nodes[node].frequency *= TRIPS;
@@ -199,12 +199,12 @@ impl Loops {
 
     /// The header of the innermost loop that holds a node.
     pub(crate) fn innermost(&self, node: Node) -> Option<Node> {
-        some(self.nodes[node].header)
+        self.nodes[node].header.expand()
     }
 
     /// The loop around the one that `header` heads.
     pub(crate) fn outer(&self, header: Node) -> Option<Node> {
-        some(self.nodes[header].outer)
+        self.nodes[header].outer.expand()
     }
 
     /// The headers of the loops that hold a node, from the inside out.
@@ -214,7 +214,7 @@ impl Loops {
 
     /// The last node of a loop. Nodes of other code may lie between its header and this one.
     pub(crate) fn last(&self, header: Node) -> Node {
-        self.nodes[header].last as Node
+        self.nodes[header].last
     }
 
     /// How many loops hold a node.
@@ -226,8 +226,4 @@ impl Loops {
         let NodeData { rank, nested, .. } = self.nodes[header];
         self.innermost(node).is_some_and(|it| self.nodes[it].rank.wrapping_sub(rank) < nested)
     }
-}
-
-fn some(node: u32) -> Option<Node> {
-    (node != NONE).then_some(node as Node)
 }

@@ -8,6 +8,7 @@ pub(crate) mod conflicts;
 pub(crate) mod contents;
 pub(crate) mod counters;
 pub(crate) mod dominators;
+pub(crate) mod index;
 pub(crate) mod loops;
 pub(crate) mod paths;
 pub(crate) mod polls;

@@ -2,7 +2,8 @@
 
 use super::accessible::Point;
 use super::alias::Place;
-use super::cfg::{Cfg, Node};
+use super::cfg::Cfg;
+use super::index::{Node, OpIndex};
 use super::scan::Scan;
 use crate::limits;
 use smallvec::SmallVec;
@@ -30,7 +31,7 @@ impl Scan {
     /// The node before whose start a place's address means nothing, or something else.
     pub(crate) fn def_node(&self, place: &Place) -> Node {
         let bases = &self.addresses.bases;
-        bases[place.base].def_node.max(bases[place.guard].def_node) as Node
+        bases[place.base].def_node.max(bases[place.guard].def_node)
     }
 
     /// Visits the ops before `from` on every path, nearest first, not going past the start of
@@ -40,13 +41,13 @@ impl Scan {
         cfg: &Cfg,
         from: Point,
         def_node: Node,
-        mut visit: impl FnMut(usize) -> Verdict,
+        mut visit: impl FnMut(OpIndex) -> Verdict,
     ) -> Walked {
         let mut points = SmallVec::<[Point; limits::WALK_NODES]>::from_slice(&[from]);
         let (mut next, mut visits, mut outcome) = (0, 0, Walked::Stopped);
         'paths: while let Some(&Point { node, at }) = points.get(next) {
             next += 1;
-            for at in (self.ops_in(node).start..at).rev() {
+            for at in self.ops_in(node).start.until(at).rev() {
                 visits += 1;
                 match visit(at) {
                     Verdict::Stop => continue 'paths,
@@ -54,7 +55,7 @@ impl Scan {
                     _ => return Walked::Failed,
                 }
             }
-            if node == 0 {
+            if node == Node::ENTRY {
                 outcome = Walked::ReachedEntry;
             } else if node == def_node || self.follows_wait.get(node) == Some(&true) {
                 return Walked::Failed;
@@ -76,9 +77,9 @@ impl Scan {
     pub(crate) fn all_between(
         &self,
         cfg: &Cfg,
-        earlier: usize,
-        later: usize,
-        mut is_harmless: impl FnMut(usize) -> bool,
+        earlier: OpIndex,
+        later: OpIndex,
+        mut is_harmless: impl FnMut(OpIndex) -> bool,
     ) -> bool {
         let walked =
             self.walk_back(cfg, self.point(later), self.ops[earlier].node(), |at| match at {
@@ -90,7 +91,7 @@ impl Scan {
     }
 
     /// The one op that is the last to write any of `place` on every path to the op at `before`.
-    pub(crate) fn last_writer(&self, cfg: &Cfg, before: usize, place: &Place) -> Option<usize> {
+    pub(crate) fn last_writer(&self, cfg: &Cfg, before: OpIndex, place: &Place) -> Option<OpIndex> {
         let mut writer = None;
         let walked = self.walk_back(cfg, self.point(before), self.def_node(place), |at| match self
             .may_write(at, place)

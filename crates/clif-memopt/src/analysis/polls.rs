@@ -4,8 +4,9 @@
 //! same from one round to the next. We err towards polls: only a counter that steps, or a pointer
 //! that follows a link, on every path round the innermost loop counts as change.
 
-use super::cfg::{Cfg, NEAR_PARAMS, Node};
+use super::cfg::{Cfg, NEAR_PARAMS};
 use super::dominators::Dominators;
+use super::index::{Node, OpIndex, Table};
 use super::loops::Loops;
 use super::reset;
 use super::scan::{Kind, Op, Scan};
@@ -22,7 +23,7 @@ pub(crate) struct Polls {
     /// For each value, the depth of the deepest loop that waits on it.
     floors: Vec<u32>,
     /// For the first node of each span of cycles, whether its floors are known.
-    is_searched: Vec<bool>,
+    is_searched: Table<Node, bool>,
     tests: Vec<(u32, Value)>,
     /// The values stored in loops and not yet followed, by the first word of their place.
     stored: Vec<((u32, i64), Option<Value>)>,
@@ -31,13 +32,13 @@ pub(crate) struct Polls {
 }
 
 /// The header of the loop for which a value was last looked at, and whether it changes there.
-type Changes = Option<(u32, bool)>;
+type Changes = Option<(Node, bool)>;
 
 impl Polls {
     pub(crate) fn reset(&mut self, func: &Function, cfg: &Cfg) {
         reset(&mut self.floors, func.dfg.num_values(), 0);
         self.changes.clear();
-        reset(&mut self.is_searched, cfg.len(), false);
+        self.is_searched.reset(cfg.len(), false);
     }
 
     /// Finds the polls of the loops around a node. The scan must have been located.
@@ -70,7 +71,7 @@ impl Polls {
                 let value = resolve(&func.dfg, value);
                 if self.floors[value.index()] == 0
                     && let Some(node) = cfg.node_defining(func, value)
-                    && span.contains(&node)
+                    && span.contains(node)
                     && loops.depth(node) > 0
                 {
                     self.mark(func, cfg, scan, (value, node), floor);
@@ -87,7 +88,7 @@ impl Polls {
         func: &Function,
         (cfg, loops): (&Cfg, &Loops),
         scan: &Scan,
-        (at, facts): (usize, &Facts),
+        (at, facts): (OpIndex, &Facts),
     ) -> Option<Node> {
         let (op, place) = (&scan.ops[at], &scan.places[at]);
         let header = loops.innermost(op.node()).filter(|&it| {
@@ -107,16 +108,16 @@ impl Polls {
         (cfg, dominators, loops): (&Cfg, &Dominators, &Loops),
         scan: &Scan,
         facts: &Facts,
-    ) -> Vec<bool> {
-        let mut is_waiting = alloc::vec![false; cfg.len()];
+    ) -> Table<Node, bool> {
+        let mut is_waiting = cfg.table(false);
         for at in cfg.nodes().filter(|&it| loops.depth(it) > 0).flat_map(|it| scan.ops_in(it)) {
             if let Some(header) = self.loop_waiting_on(func, (cfg, loops), scan, (at, facts)) {
                 is_waiting[header] = true;
             }
         }
         let is_irreducible = !dominators.is_reducible && !facts.is_never_polled;
-        if !is_irreducible && !is_waiting.contains(&true) {
-            return Vec::new();
+        if !is_irreducible && !is_waiting.iter().any(|&it| it) {
+            return Table::default();
         }
         let mut follows_wait = is_waiting.clone();
         for node in cfg.nodes().filter(|&it| !cfg.cycle_span(it).is_empty()) {
@@ -213,7 +214,7 @@ impl Op {
     }
 }
 
-fn word_of(scan: &Scan, at: usize) -> (u32, i64) {
+fn word_of(scan: &Scan, at: OpIndex) -> (u32, i64) {
     (scan.places[at].base.as_u32(), scan.places[at].offset >> 3)
 }
 
@@ -234,7 +235,7 @@ impl Progress<'_> {
     }
 
     fn changes(&mut self, value: Value) -> bool {
-        let header = self.loops.innermost(self.node).unwrap_or(0) as u32;
+        let header = self.loops.innermost(self.node).unwrap_or(Node::ENTRY);
         if let Some((_, changes)) = self.known[value.index()].filter(|it| it.0 == header) {
             return changes;
         }
@@ -285,7 +286,8 @@ impl Progress<'_> {
                 return false;
             };
             let mut args = self.cfg.predecessors(node).iter().map(|edge| edge.arg(dfg, index));
-            return node > 0 && args.all(|arg| arg.is_some_and(|it| self.steps_from(start, it)));
+            return node > Node::ENTRY
+                && args.all(|arg| arg.is_some_and(|it| self.steps_from(start, it)));
         }
         let is_step = |it| literal(dfg, it).is_some_and(|step| step != 0);
         let previous = match definition(dfg, next) {

@@ -4,8 +4,10 @@
 //! A value without a register to spare is spilled, and then costs more than the access that it
 //! replaced.
 
-use super::cfg::{Cfg, Node};
+use super::cfg::Cfg;
+use super::index::{Node, OpIndex, Span, Table};
 use super::loops::Loops;
+use cranelift_entity::packed_option::PackedOption;
 
 use super::scan::{Kind, Scan};
 use crate::Map;
@@ -14,7 +16,6 @@ use crate::model::constant::definition;
 use crate::model::target::Target;
 use crate::model::value::{operands, resolve};
 use alloc::vec::Vec;
-use core::ops::Range;
 use cranelift_codegen::ir::{Function, InstructionData, Type, Value};
 use cranelift_entity::EntityRef;
 
@@ -38,9 +39,9 @@ fn class(ty: Type) -> usize {
 pub(crate) struct Pressure {
     spare: Map<Node, Registers>,
     /// For each value, the header for which it was last counted.
-    counted_for: Vec<u32>,
+    counted_for: Vec<PackedOption<Node>>,
     /// For each op, how many values have been made to live across it.
-    held: Vec<[u8; 2]>,
+    held: Table<OpIndex, [u8; 2]>,
 }
 
 impl Pressure {
@@ -59,14 +60,14 @@ impl Pressure {
         &mut self,
         scan: &Scan,
         target: Target,
-        ops: Range<usize>,
+        ops: Span<OpIndex>,
         ty: Type,
         is_on_way: impl Fn(Node) -> bool,
     ) -> bool {
         self.held.resize(scan.ops.len(), [0; 2]);
-        let (class, start) =
-            (class(ty), (ops.start + 1).max(ops.end.saturating_sub(limits::LIFE_OPS)).min(ops.end));
-        let (held, ops) = (&mut self.held[start..ops.end], &scan.ops[start..ops.end]);
+        let (class, len) = (class(ty), ops.len().saturating_sub(1).min(limits::LIFE_OPS));
+        let life = (ops.end - len).until(ops.end);
+        let (held, ops) = (&mut self.held[life.clone()], &scan.ops[life]);
         let is_short = ops.len() <= SHORT_LIFE;
         let fits = held.iter().zip(ops).all(|(held, op)| match op.kind {
             // Saving and restoring one more register costs as much as the load would.
@@ -98,7 +99,7 @@ impl Pressure {
             if self.spare.is_empty() {
                 self.counted_for.clear();
             }
-            self.counted_for.resize(func.dfg.num_values(), u32::MAX);
+            self.counted_for.resize(func.dfg.num_values(), None.into());
             let spare = self.measure(func, graph, target, header);
             self.spare.insert(header, spare);
         }
@@ -122,7 +123,7 @@ impl Pressure {
         let dfg = &func.dfg;
         let (mut available, mut invariants, mut own, mut inner) =
             (target.registers, [0; 2], [0; 2], [0; 2]);
-        for node in header..=loops.last(header) {
+        for node in header.through(loops.last(header)) {
             if loops.is_cold(node) || !loops.contains(header, node) {
                 continue;
             }
@@ -141,8 +142,8 @@ impl Pressure {
                 }
                 for value in operands(dfg, inst).iter().map(|&it| resolve(dfg, it)) {
                     let is_new =
-                        core::mem::replace(&mut self.counted_for[value.index()], header as u32)
-                            != header as u32;
+                        core::mem::replace(&mut self.counted_for[value.index()], header.into())
+                            != header.into();
                     if is_new
                         && cfg.node_defining(func, value).is_some_and(|it| it < header)
                         && needs_register(func, value)

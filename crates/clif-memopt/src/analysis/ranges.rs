@@ -6,9 +6,10 @@
 //! block1: store v3, ss0 + v1 * 8      ; within the first 256 bytes
 //! ```
 
-use super::cfg::{Cfg, Node};
+use super::cfg::Cfg;
 use super::counters::split_step;
 use super::dominators::Dominators;
+use super::index::{Node, OpIndex};
 use super::scan::{Kind, Scan, UNKNOWN_SIZE};
 use crate::Map;
 use crate::limits;
@@ -30,7 +31,7 @@ struct Test {
     cond: IntCC,
     other: Value,
     node: Node,
-    from: usize,
+    from: OpIndex,
 }
 
 type Tests = Map<Value, SmallVec<[Test; 2]>>;
@@ -43,7 +44,7 @@ impl Scan {
         (cfg, dominators): (&Cfg, &Dominators),
     ) {
         let mut tests = None;
-        for (at, op) in self.ops.iter().enumerate() {
+        for (at, op) in self.ops.keyed() {
             let data = op
                 .origin
                 .object()
@@ -77,7 +78,7 @@ impl Scan {
 
     fn tests(&self, func: &Function, cfg: &Cfg) -> Tests {
         let (dfg, mut tests) = (&func.dfg, Tests::default());
-        let mut note = |test: Value, holds: bool, node: Node, from: usize| {
+        let mut note = |test: Value, holds: bool, node: Node, from: OpIndex| {
             let Some((cond, x, y)) = comparison(dfg, test) else { return };
             let cond = if holds { cond } else { cond.complement() };
             for (value, cond, other) in [(x, cond, y), (y, cond.swap_args(), x)] {
@@ -107,10 +108,10 @@ impl Scan {
             if let [edge] = *cfg.predecessors(node)
                 && let InstructionData::Brif { arg, .. } = dfg.insts[edge.branch]
             {
-                note(arg, edge.index == 0, node, 0);
+                note(arg, edge.index == 0, node, OpIndex::FIRST);
             }
         }
-        for (at, op) in self.ops.iter().enumerate().filter(|it| it.1.kind == Kind::Trap) {
+        for (at, op) in self.ops.keyed().filter(|it| it.1.kind == Kind::Trap) {
             if let InstructionData::CondTrap { opcode, arg, .. } = dfg.insts[op.inst] {
                 note(arg, opcode == Opcode::Trapz, op.node(), at + 1);
             }
@@ -128,7 +129,7 @@ struct Search<'a> {
     tests: &'a Tests,
     /// Where the value is used.
     node: Node,
-    at: usize,
+    at: OpIndex,
     steps: u32,
 }
 

@@ -142,7 +142,7 @@ fn initializes(cfg: &Cfg, scan: &Scan, object: Object, size: u32) -> bool {
         return false;
     }
     // Nothing is carried into a cycle, which spares a fixed point.
-    let mut written = vec![0; cfg.len()];
+    let mut written = cfg.table(0);
     cfg.nodes().all(|node| {
         let edges = cfg.predecessors(node).iter();
         let arriving = edges.map(|edge| if edge.from() < node { written[edge.from()] } else { 0 });

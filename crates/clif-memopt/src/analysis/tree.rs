@@ -1,24 +1,23 @@
 //! A tree of nodes that grows at its leaves, with quick access to far ancestors.
 
-use super::cfg::Node;
-use alloc::vec::Vec;
+use super::index::{Node, Table};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 struct Links {
-    parent: u32,
+    parent: Node,
     /// A farther ancestor, spaced so that any ancestor is a logarithmic number of hops away.
-    skip: u32,
+    skip: Node,
     depth: u32,
 }
 
 /// Each node has a higher number than its parent.
 #[derive(Clone, Default, PartialEq, Eq)]
-pub(crate) struct Tree(Vec<Links>);
+pub(crate) struct Tree(Table<Node, Links>);
 
 impl Tree {
     /// Leaves only the root.
     pub(crate) fn reset(&mut self, expected: usize) {
-        super::restart(&mut self.0, expected);
+        self.0.restart(expected);
         self.0.push(Links::default());
     }
 
@@ -26,17 +25,17 @@ impl Tree {
     #[inline]
     pub(crate) fn push(&mut self, parent: Node) {
         let above = self.0[parent];
-        let skipped = self.0[above.skip as usize];
-        let next_hop = skipped.depth - self.0[skipped.skip as usize].depth;
+        let skipped = self.0[above.skip];
+        let next_hop = skipped.depth - self.0[skipped.skip].depth;
         let is_even = above.depth - skipped.depth == next_hop;
-        let skip = if is_even { skipped.skip } else { parent as u32 };
-        self.0.push(Links { parent: parent as u32, skip, depth: above.depth + 1 });
+        let skip = if is_even { skipped.skip } else { parent };
+        self.0.push(Links { parent, skip, depth: above.depth + 1 });
     }
 
     /// The root is its own parent.
     #[inline]
     pub(crate) fn parent(&self, node: Node) -> Node {
-        self.0[node].parent as Node
+        self.0[node].parent
     }
 
     /// The farthest ancestor of `node`, or itself, that comes after `limit`. The node must do so.
@@ -44,10 +43,10 @@ impl Tree {
     pub(crate) fn ancestor_after(&self, mut node: Node, limit: Node) -> Node {
         loop {
             let Links { parent, skip, .. } = self.0[node];
-            if parent as Node <= limit {
+            if parent <= limit {
                 return node;
             }
-            node = if skip as Node > limit { skip } else { parent } as Node;
+            node = if skip > limit { skip } else { parent };
         }
     }
 

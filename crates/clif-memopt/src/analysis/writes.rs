@@ -4,13 +4,14 @@
 //! and each from those inside it.
 
 use super::alias::{Place, Provenance};
-use super::cfg::{Cfg, Node};
+use super::cfg::Cfg;
 use super::dominators::Dominators;
-use super::reset;
+use super::index::{Node, Table};
 use super::scan::{Kind, Scan};
 use crate::limits;
 use alloc::vec::Vec;
 use cranelift_entity::EntityRef;
+use cranelift_entity::packed_option::PackedOption;
 use smallvec::SmallVec;
 
 const UNKNOWN: u32 = u32::MAX;
@@ -68,9 +69,9 @@ impl Writes {
 pub(super) struct Summaries {
     all: Vec<Writes>,
     /// For each node, the index of its own summary, and of that of the way to it.
-    indexes: Vec<[u32; 2]>,
+    indexes: Table<Node, [u32; 2]>,
     /// For each node, the last join from which it was walked.
-    walked_from: Vec<u32>,
+    walked_from: Table<Node, PackedOption<Node>>,
     steps: usize,
 }
 
@@ -100,8 +101,8 @@ impl Scan {
 
     fn summarize_join(&mut self, (cfg, dominators): (&Cfg, &Dominators), join: Node) {
         if self.summaries.indexes.is_empty() {
-            reset(&mut self.summaries.indexes, cfg.len(), [UNKNOWN; 2]);
-            reset(&mut self.summaries.walked_from, cfg.len(), UNKNOWN);
+            self.summaries.indexes.reset(cfg.len(), [UNKNOWN; 2]);
+            self.summaries.walked_from.reset(cfg.len(), None.into());
             self.summaries.steps = limits::SUMMARY_STEPS_PER_EDGE * cfg.edge_count();
         }
         // Each join waits, with the nodes on the way to it, for the joins among those.
@@ -135,9 +136,9 @@ impl Scan {
             (&mut self.summaries, SmallVec::new());
         for edge in cfg.predecessors(join) {
             let mut node = edge.from();
-            while node != dominators.parent(join) && walked_from[node] != join as u32 {
+            while node != dominators.parent(join) && walked_from[node] != join.into() {
                 let Some(left) = steps.checked_sub(1) else { return SmallVec::new() };
-                (*steps, walked_from[node]) = (left, join as u32);
+                (*steps, walked_from[node]) = (left, join.into());
                 way.push(node);
                 node = dominators.parent(node);
             }

@@ -9,7 +9,8 @@
 //! trap, or that is volatile, has an effect.
 
 use crate::Map;
-use crate::analysis::cfg::{Cfg, NEAR_PARAMS, Node, destinations};
+use crate::analysis::cfg::{Cfg, NEAR_PARAMS, destinations};
+use crate::analysis::index::Node;
 use crate::analysis::reset;
 
 use crate::model::call::handler_contexts;
@@ -84,10 +85,9 @@ pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) -> Changed {
     mark_used(unit, scratch);
     let Scratch { is_used, removable, .. } = scratch;
     let dfg = &unit.func.dfg;
-    let has_unused_param = |&node: &usize| {
-        dfg.block_params(unit.cfg.block(node)).iter().any(|it| !is_used[it.index()])
-    };
-    let nodes: SmallVec<[usize; 16]> = unit.cfg.nodes().skip(1).filter(has_unused_param).collect();
+    let has_unused_param =
+        |&node: &Node| dfg.block_params(unit.cfg.block(node)).iter().any(|it| !is_used[it.index()]);
+    let nodes: SmallVec<[Node; 16]> = unit.cfg.nodes().skip(1).filter(has_unused_param).collect();
     let load =
         removable.iter().rfind(|&&inst| matches!(dfg.insts[inst], InstructionData::Load { .. }));
     let (rule, subject) = match (load, removable.last(), nodes.first()) {

@@ -23,7 +23,7 @@ use crate::rule::Rule;
 use crate::unit::Unit;
 
 pub(crate) fn run(unit: &mut Unit) -> Changed {
-    for at in 0..unit.scan.ops.len() {
+    for at in unit.scan.ops.keys() {
         let op = unit.scan.ops[at];
         let (limit, rule) = match op.kind {
             Kind::CopyTo => (unit.target.inline_copy_bytes, Rule::ExpandCopy),

@@ -1,6 +1,6 @@
 //! Says why each slot, load, store, copy and call that is still there was left.
 
-use crate::analysis::cfg::Node;
+use crate::analysis::index::Node;
 use crate::analysis::scan::{Kind, ObjectData, Op, UNKNOWN_SIZE};
 use crate::model::access::Access;
 use crate::model::call::{Call, CallTarget};
@@ -22,7 +22,7 @@ pub(crate) fn run(unit: &mut Unit) {
     unit.need_loops();
     explain_slots(unit);
     let mut last: Option<Inst> = None;
-    for at in 0..unit.scan.ops.len() {
+    for at in unit.scan.ops.keys() {
         let op = unit.scan.ops[at];
         let is_transfer = matches!(op.kind, Kind::CopyTo | Kind::Fill);
         if (is_transfer || Access::decode(&unit.func.dfg, op.inst).is_some())

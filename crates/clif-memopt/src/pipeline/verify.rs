@@ -2,6 +2,7 @@
 
 use super::steps::Step;
 use crate::analysis::cfg::Cfg;
+use crate::analysis::index::Node;
 use crate::analysis::scan::{Op, Scan};
 use crate::model::value::resolve;
 use crate::unit::Unit;
@@ -29,7 +30,7 @@ pub(super) fn verify(unit: &Unit, isa: &dyn TargetIsa, after: Step) -> CodegenRe
 fn find_stale(unit: &Unit) -> Option<(AnyEntity, &'static str)> {
     let (func, mut cfg) = (&**unit.func, Cfg::default());
     cfg.compute(func);
-    let differs = |&node: &usize| {
+    let differs = |&node: &Node| {
         unit.cfg.if_fresh().is_some_and(|kept| {
             cfg.len() != kept.len()
                 || cfg.terminator(node) != kept.terminator(node)
@@ -43,8 +44,8 @@ fn find_stale(unit: &Unit) -> Option<(AnyEntity, &'static str)> {
     new.compute(func, &cfg, &unit.around);
     // A division may have become safe, and a callee known.
     let is_listed = |op: &&Op| op.is_transfer || func.dfg.insts[op.inst].memflags().is_some();
-    let mut pairs = kept.ops.iter().enumerate().filter(|it| is_listed(&it.1));
-    for (at, op) in new.ops.iter().enumerate().filter(|it| is_listed(&it.1)) {
+    let mut pairs = kept.ops.keyed().filter(|it| is_listed(&it.1));
+    for (at, op) in new.ops.keyed().filter(|it| is_listed(&it.1)) {
         let key = |op: &Op| (op.inst, op.node(), op.address, op.offset, op.value, op.region);
         let Some((position, own)) = pairs.next().filter(|it| key(it.1) == key(op)) else {
             return Some((op.inst.into(), "the kept scan lacks this access, or has another"));

@@ -2,8 +2,9 @@
 
 use super::assemble::assemble;
 use super::editor::Editor;
-use crate::analysis::cfg::{Cfg, Node};
+use crate::analysis::cfg::Cfg;
 use crate::analysis::dominators::Dominators;
+use crate::analysis::index::Node;
 use crate::limits;
 use crate::model::access::{Extension, Flags};
 use crate::model::effect::Effect;

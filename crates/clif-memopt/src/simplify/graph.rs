@@ -1,10 +1,9 @@
 //! The graph of what the walk has emitted so far, with its dominator tree.
 
-use crate::analysis::cfg::{Edge, Node, destinations};
-use crate::analysis::restart;
+use crate::analysis::cfg::{Edge, destinations};
+use crate::analysis::index::{Node, Span, Table};
 use crate::analysis::tree::Tree;
 use alloc::vec::Vec;
-use core::ops::Range;
 use cranelift_codegen::ir::{Block, Function, Inst, Value, ValueDef};
 use cranelift_entity::EntityRef;
 use smallvec::SmallVec;
@@ -34,14 +33,14 @@ pub(super) struct NodeData {
 
 #[derive(Clone, Default)]
 struct BlockData {
-    node: Option<u32>,
+    node: Option<Node>,
     edges: Edges,
 }
 
 /// Nodes are numbered as they are emitted, so only the edge back to a header leads to a lower number.
 #[derive(Default)]
 pub(super) struct Graph {
-    pub(super) nodes: Vec<NodeData>,
+    pub(super) nodes: Table<Node, NodeData>,
     blocks: Vec<BlockData>,
     /// A node that has lost edges keeps its parent, which still dominates it.
     pub(super) tree: Tree,
@@ -49,20 +48,20 @@ pub(super) struct Graph {
 
 impl Graph {
     pub(super) fn reset(&mut self, func: &Function, expected: usize) {
-        restart(&mut self.nodes, expected);
+        self.nodes.restart(expected);
         self.blocks.clear();
         self.blocks.resize_with(func.dfg.num_blocks(), BlockData::default);
         self.tree.reset(expected);
     }
 
-    pub(super) fn nodes(&self) -> Range<Node> {
-        0..self.nodes.len()
+    pub(super) fn nodes(&self) -> Span<Node> {
+        self.nodes.keys()
     }
 
     /// The node that is being emitted.
     #[inline]
     pub(super) fn latest(&self) -> Node {
-        self.nodes.len() - 1
+        self.nodes.next_key() - 1
     }
 
     /// Adds a block whose forward edges are all known. A side entry must be given its `dominator`.
@@ -73,7 +72,7 @@ impl Graph {
         if let Some(parent) = dominator.or_else(|| sources.reduce(|a, b| self.tree.common(a, b))) {
             self.tree.push(parent);
         }
-        own.node = Some(self.nodes.len() as u32);
+        own.node = Some(self.nodes.next_key());
         self.nodes.push(data);
         self.latest()
     }
@@ -99,7 +98,7 @@ impl Graph {
     /// A block's node, if it has been emitted and is still reached.
     #[inline]
     pub(super) fn node(&self, block: Block) -> Option<Node> {
-        self.blocks.get(block.index())?.node.map(|it| it as Node)
+        self.blocks.get(block.index())?.node
     }
 
     #[inline]

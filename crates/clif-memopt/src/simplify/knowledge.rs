@@ -1,7 +1,8 @@
 //! What the branches already taken say about values, and so about later branches.
 
 use super::graph::{Entry, Graph};
-use crate::analysis::cfg::{Edge, Node};
+use crate::analysis::cfg::Edge;
+use crate::analysis::index::{Node, Table};
 use crate::limits;
 use crate::model::constant::{
     Assumption, constant_given, definition, is_boolean, literal, truth_given,
@@ -17,7 +18,7 @@ use cranelift_entity::packed_option::PackedOption;
 #[derive(Default)]
 pub(super) struct Knowledge {
     given: Vec<(Value, Assumption)>,
-    nodes: Vec<NodeData>,
+    nodes: Table<Node, NodeData>,
     /// For each value, whether a branch so far is about it.
     is_tested: Vec<bool>,
 }
@@ -27,7 +28,7 @@ struct NodeData {
     /// The value that its branch is about.
     subject: PackedOption<Value>,
     /// The nearest dominator, or itself, that only one side of a branch leads to, with that edge.
-    arm: Option<(u32, Edge)>,
+    arm: Option<(Node, Edge)>,
 }
 
 /// The value from which a test is computed with the help of constants alone.
@@ -61,12 +62,12 @@ impl Knowledge {
     pub(super) fn push(&mut self, graph: &Graph) {
         let node = graph.latest();
         let arm = match *graph.predecessors(node) {
-            _ if node == 0 => None,
+            _ if node == Node::ENTRY => None,
             [edge]
                 if self.nodes[edge.from()].subject.is_some()
                     && graph.nodes[node].entry != Entry::SideEntry =>
             {
-                Some((node as u32, edge))
+                Some((node, edge))
             }
             _ => self.nodes[graph.tree.parent(node)].arm,
         };
@@ -103,7 +104,7 @@ impl Knowledge {
             if self.nodes[edge.from()].subject == subject.into() {
                 self.take(func, edge);
             }
-            next = self.nodes[graph.tree.parent(arm as Node)].arm;
+            next = self.nodes[graph.tree.parent(arm)].arm;
         }
         !self.given.is_empty()
     }

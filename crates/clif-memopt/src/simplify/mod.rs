@@ -31,8 +31,7 @@ mod twins;
 
 pub(crate) use ssa::{Shape, Ssa, Variable};
 
-use crate::analysis::cfg::Node;
-use crate::analysis::reset;
+use crate::analysis::index::{Node, Table};
 use crate::model::bytes::Bytes;
 use crate::pass::Pass;
 use crate::unit::Unit;
@@ -51,7 +50,7 @@ pub(crate) struct Simplifier {
     knowledge: Knowledge,
     /// For each node that has been copied, how many values it and the unbroken run of copied dominators
     /// above it have.
-    copied_values: Vec<Option<u32>>,
+    copied_values: Table<Node, Option<u32>>,
     /// The nodes before this one may lead to a cycle that has several entries. We could not tell which
     /// pieces of slots their copies make differ there.
     first_copyable: Node,
@@ -102,11 +101,11 @@ impl Simplifier {
         self.ssa.graph.reset(unit.func, cfg.len());
         self.initial.sort_unstable();
         self.knowledge.reset();
-        reset(&mut self.copied_values, cfg.len(), None);
+        self.copied_values.reset(cfg.len(), None);
         let is_at_risk = !dominators.is_reducible && self.ssa.has_variables();
         let mut irreducible = cfg.nodes().rev().take_while(|_| is_at_risk);
         let last = irreducible.find(|&it| dominators.is_side_entry(cfg, it));
-        self.first_copyable = last.map_or(0, |it| cfg.cycle_span(it).end);
+        self.first_copyable = last.map_or(Node::ENTRY, |it| cfg.cycle_span(it).end);
     }
 
     /// Makes a node of the input the latest, unless it is dead.
@@ -116,7 +115,7 @@ impl Simplifier {
         let block = cfg.block(source);
         if !dominators.is_reducible && dominators.is_side_entry(cfg, source) {
             self.enter_from_side(unit, source).is_some()
-        } else if source == 0 || !graph.edges_into(block).is_empty() {
+        } else if source == Node::ENTRY || !graph.edges_into(block).is_empty() {
             let entry = if cfg.is_header(source) { Entry::Header } else { Entry::Forward };
             self.push(block, entry, source, None);
             true
@@ -195,7 +194,7 @@ impl Simplifier {
         } else {
             unit.prune_graph()
         }
-        has_constant || self.first_copyable > 0
+        has_constant || self.first_copyable > Node::ENTRY
     }
 }
 

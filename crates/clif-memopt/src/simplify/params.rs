@@ -1,7 +1,7 @@
 //! Removes block parameters that always receive the same value.
 
 use super::graph::{Entry, Graph};
-use crate::analysis::cfg::Node;
+use crate::analysis::index::Node;
 use crate::model::constant::definition;
 use crate::model::value::resolve;
 use crate::rewrite::edges::{Fate, prune_params};
@@ -52,7 +52,7 @@ fn is_constant(dfg: &DataFlowGraph, value: Value) -> bool {
 /// If any of a node's parameters goes, says whether one became a constant.
 #[inline(always)]
 pub(super) fn remove_trivial(unit: &mut Unit, graph: &Graph, node: Node) -> Option<bool> {
-    let has_params = node > 0 && unit.func.dfg.num_block_params(graph.block(node)) > 0;
+    let has_params = node > Node::ENTRY && unit.func.dfg.num_block_params(graph.block(node)) > 0;
     has_params.then(|| simplify_params(unit, graph, node))?
 }
 

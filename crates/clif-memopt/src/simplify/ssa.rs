@@ -10,7 +10,8 @@
 
 use super::graph::{Entry, Graph};
 use crate::Map;
-use crate::analysis::cfg::{Edge, Node};
+use crate::analysis::cfg::Edge;
+use crate::analysis::index::{Node, Table};
 use crate::model::bytes::{Bytes, Part, carrier};
 use crate::model::constant::definition;
 use crate::model::value::{bytes_in, resolve};
@@ -47,14 +48,14 @@ impl Shape {
 struct VariableData {
     shape: Shape,
     /// Each node that assigns it, in order, with the index of the assignment.
-    assignments: SmallVec<[(u32, u32); 2]>,
+    assignments: SmallVec<[(Node, u32); 2]>,
 }
 
 /// What a variable holds at the end of a node.
 #[derive(Clone, Copy)]
 struct Assignment {
     variable: Variable,
-    node: u32,
+    node: Node,
     /// `None` stands for the parameter of a header, which is made if it is needed.
     bytes: Option<Bytes>,
 }
@@ -73,8 +74,8 @@ pub(crate) struct Ssa {
     variables: PrimaryMap<Variable, VariableData>,
     assignments: Vec<Assignment>,
     /// For each node, the index of its first assignment.
-    starts: Vec<u32>,
-    entering: Map<(Variable, u32), Bytes>,
+    starts: Table<Node, u32>,
+    entering: Map<(Variable, Node), Bytes>,
     joins: Vec<Join>,
     arriving: Vec<Bytes>,
     /// The parameters of headers that still lack their arguments, in order.
@@ -120,7 +121,7 @@ impl Ssa {
     /// No later node may have assigned to the variable.
     #[inline]
     pub(super) fn assign_in(&mut self, node: Node, variable: Variable, bytes: Option<Bytes>) {
-        let (own, node) = (&mut self.variables[variable].assignments, node as u32);
+        let own = &mut self.variables[variable].assignments;
         match own.last() {
             Some(&(last, index)) if last == node => self.assignments[index as usize].bytes = bytes,
             _ => {
@@ -134,7 +135,7 @@ impl Ssa {
     pub(super) fn repeat(&mut self, node: Node, renamed: impl Fn(Value) -> Value) {
         for index in self.starts[node]..self.starts[node + 1] {
             let Assignment { variable, node: own, bytes } = self.assignments[index as usize];
-            if let Some(bytes) = bytes.filter(|_| own as Node == node) {
+            if let Some(bytes) = bytes.filter(|_| own == node) {
                 self.assign(variable, bytes.map_value(&renamed));
             }
         }
@@ -146,7 +147,7 @@ impl Ssa {
         let node = self.graph.latest();
         match self.variables[variable].assignments.last() {
             Some(&(last, index))
-                if last as Node == node
+                if last == node
                     && let Some(bytes) = self.assignments[index as usize].bytes =>
             {
                 bytes
@@ -177,9 +178,9 @@ impl Ssa {
             while let Some(&join) = self.joins.last() {
                 if self.gather(variable, join) {
                     self.joins.pop();
-                    if !self.entering.contains_key(&(variable, join.node as u32)) {
+                    if !self.entering.contains_key(&(variable, join.node)) {
                         let bytes = self.meet((func, zeros), variable, join);
-                        self.entering.insert((variable, join.node as u32), bytes);
+                        self.entering.insert((variable, join.node), bytes);
                     }
                 }
             }
@@ -191,11 +192,11 @@ impl Ssa {
     fn known(&self, variable: Variable, node: Node) -> Result<Bytes, Join> {
         let all = &self.variables[variable].assignments[..];
         let earlier = match all.last() {
-            Some(last) if last.0 as Node <= node => all,
-            _ => &all[..all.partition_point(|it| it.0 as Node <= node)],
+            Some(last) if last.0 <= node => all,
+            _ => &all[..all.partition_point(|it| it.0 <= node)],
         };
         let Some(&(home, index)) = earlier.last() else { return Ok(Bytes::Undefined) };
-        let (home, tree) = (home as Node, &self.graph.tree);
+        let tree = &self.graph.tree;
         let below = (home < node).then(|| tree.ancestor_after(node, home));
         let join = match (
             below.filter(|&it| tree.parent(it) != home),
@@ -205,7 +206,7 @@ impl Ssa {
             (None, Some(bytes)) => return Ok(bytes),
             (None, None) => Join { node: home, is_carried: true },
         };
-        self.entering.get(&(variable, join.node as u32)).copied().ok_or(join)
+        self.entering.get(&(variable, join.node)).copied().ok_or(join)
     }
 
     /// Lists what the forward edges bring to a join. Fails if other joins must be looked at first.

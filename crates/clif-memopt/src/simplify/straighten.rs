@@ -1,7 +1,8 @@
 //! Joins blocks that always run one after the other, and skips those that only jump.
 
 use super::graph::{Entry, Graph};
-use crate::analysis::cfg::{Edge, Node};
+use crate::analysis::cfg::Edge;
+use crate::analysis::index::Node;
 use crate::rewrite::edges::{merge_into, retarget};
 use crate::rule::Rule;
 use crate::unit::Unit;

@@ -5,7 +5,8 @@
 use super::graph::{Entry, defining_block};
 use super::knowledge::subject;
 use super::{Simplifier, copy};
-use crate::analysis::cfg::{Edge, Node};
+use crate::analysis::cfg::Edge;
+use crate::analysis::index::Node;
 use crate::limits;
 use crate::model::constant::{definition, three_way};
 use crate::rule::Rule;
@@ -78,7 +79,7 @@ impl Simplifier {
 
     fn may_copy(&self, node: Node) -> bool {
         let data = &self.ssa.graph.nodes[node];
-        node > 0 && data.entry == Entry::Forward && data.source >= self.first_copyable
+        node > Node::ENTRY && data.entry == Entry::Forward && data.source >= self.first_copyable
     }
 
     /// Tries the edges into the path's first node, and longer paths. Says whether it is still reached.

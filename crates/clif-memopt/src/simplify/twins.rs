@@ -3,7 +3,8 @@
 use super::copy::{Copy, Twin};
 use super::graph::Entry;
 use super::{Shape, Simplifier, Variable};
-use crate::analysis::cfg::{Edge, Node};
+use crate::analysis::cfg::Edge;
+use crate::analysis::index::Node;
 use crate::model::bytes::Bytes;
 use crate::model::value::{bytes_in, operands, resolve};
 use crate::unit::Unit;
@@ -26,7 +27,7 @@ impl Twins {
     pub(super) fn reset(&mut self) {
         self.variables.clear();
         self.all.clear();
-        self.end = 0;
+        self.end = Node::ENTRY;
     }
 
     pub(super) fn all(&self) -> &[Variable] {
@@ -75,7 +76,7 @@ impl Simplifier {
                 self.twins.end = self.twins.end.max(unit.dominators.last_dominated(source) + 1);
             }
         }
-        let mut source = 0;
+        let mut source = Node::ENTRY;
         for (position, &node) in nodes.iter().enumerate() {
             source = self.ssa.graph.nodes[node].source;
             let own = copy.twins.iter().filter(|it| it.position == position).count() as u32;

@@ -3,7 +3,7 @@
 
 use super::Unit;
 use crate::analysis::alias::Place;
-use crate::analysis::cfg::Node;
+use crate::analysis::index::{Node, OpIndex};
 use crate::analysis::scan::Kind;
 use crate::model::bytes::Part;
 use crate::rewrite::edges::split_edge;
@@ -15,7 +15,7 @@ use cranelift_codegen::ir::{Inst, Value};
 
 impl Unit<'_> {
     /// Removes the instruction that has the op at `at`. Only a copy or fill may have a used result.
-    pub(crate) fn remove_op(&mut self, at: usize) {
+    pub(crate) fn remove_op(&mut self, at: OpIndex) {
         let op = &self.scan.ops[at];
         match op.is_transfer {
             true => Transfer::of(self.func, op.inst).remove(self.func),
@@ -25,14 +25,14 @@ impl Unit<'_> {
     }
 
     /// Removes the instruction that has the op at `at`, and makes its result `value`.
-    pub(crate) fn replace_op(&mut self, at: usize, value: Value) {
+    pub(crate) fn replace_op(&mut self, at: OpIndex, value: Value) {
         replace(self.func, self.scan.ops[at].inst, value);
         self.forget_ops(at);
     }
 
     /// Replaces a load by `value`, which is made of `parts`. For the rest of the round its op still
     /// tells later loads what is there.
-    pub(crate) fn forward_load(&mut self, at: usize, value: Value, parts: &[Part]) {
+    pub(crate) fn forward_load(&mut self, at: OpIndex, value: Value, parts: &[Part]) {
         let op = self.scan.ops[at];
         if self.may_reveal_poll(at, parts) {
             self.func.instructions_mut();
@@ -46,7 +46,7 @@ impl Unit<'_> {
 
     /// Whether an address made from the load at `at` may stop varying in its loop, and so become that of
     /// a poll. If the load is of one visible location itself, it has already counted as that poll.
-    fn may_reveal_poll(&mut self, at: usize, parts: &[Part]) -> bool {
+    fn may_reveal_poll(&mut self, at: OpIndex, parts: &[Part]) -> bool {
         let (op, place) = (self.scan.ops[at], self.scan.places[at]);
         if self.config.facts.is_never_polled || self.cfg.cycle_span(op.node()).is_empty() {
             return false;
@@ -73,7 +73,7 @@ impl Unit<'_> {
     /// Makes the op at `at` start at `address + offset`, which is `place` if that is known.
     pub(crate) fn redirect_op(
         &mut self,
-        at: usize,
+        at: OpIndex,
         address: Value,
         offset: i64,
         place: Option<Place>,
@@ -85,7 +85,7 @@ impl Unit<'_> {
     }
 
     /// Leaves only the bytes from `start` to `end` to the copy or fill that has the op at `at`.
-    pub(crate) fn trim_transfer(&mut self, at: usize, start: u32, end: u32) {
+    pub(crate) fn trim_transfer(&mut self, at: OpIndex, start: u32, end: u32) {
         let op = self.scan.ops[at];
         Transfer::of(self.func, op.inst).trim(self.func, op.kind == Kind::Fill, start, end);
         for at in self.scan.ops_of(at) {
@@ -94,37 +94,37 @@ impl Unit<'_> {
     }
 
     /// Makes the copy whose destination is the op at `at` a call to `memmove`.
-    pub(crate) fn make_move(&mut self, at: usize, memmove: Helper, args: [Value; 3]) {
+    pub(crate) fn make_move(&mut self, at: OpIndex, memmove: Helper, args: [Value; 3]) {
         memmove.take_over(self.func, self.scan.ops[at].inst, &args);
         self.scan.get_mut().ops[at].is_move = true;
     }
 
     /// Notes that the op at `at` has been made to cover another range.
-    pub(crate) fn resize_op(&mut self, at: usize, place: Place) {
+    pub(crate) fn resize_op(&mut self, at: OpIndex, place: Place) {
         debug_assert!(self.func.is_edited(self.scan.ops[at].inst));
         self.scan.get_mut().places[at] = place;
     }
 
     /// Notes that other code now reads or writes the place of the op at `at`. For the rest of the
     /// round the op stands for that code, and can be neither rewritten nor looked into.
-    pub(crate) fn supersede_op(&mut self, at: usize) {
+    pub(crate) fn supersede_op(&mut self, at: OpIndex) {
         debug_assert!(self.func.is_edited(self.scan.ops[at].inst));
         let op = &mut self.scan.get_mut().ops[at];
         op.kind = if op.is_reader() { Kind::Read } else { Kind::Write };
     }
 
     /// Notes that the instruction of the op at `at` no longer has that effect.
-    pub(crate) fn forget_op(&mut self, at: usize) {
+    pub(crate) fn forget_op(&mut self, at: OpIndex) {
         debug_assert!(self.func.is_edited(self.scan.ops[at].inst));
         self.scan.get_mut().ops[at].erase();
     }
 
-    fn forget_ops(&mut self, at: usize) {
+    fn forget_ops(&mut self, at: OpIndex) {
         self.scan.ops_of(at).for_each(|at| self.forget_op(at));
     }
 
     /// Notes that the store at `at` is to trap in place of the one at `earlier`, which proved it safe.
-    pub(crate) fn inherit_trap(&mut self, at: usize, earlier: usize) {
+    pub(crate) fn inherit_trap(&mut self, at: OpIndex, earlier: OpIndex) {
         let ops = &mut self.scan.get_mut().ops;
         ops[at].trap = ops[earlier].trap;
     }

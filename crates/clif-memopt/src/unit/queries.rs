@@ -3,15 +3,15 @@
 use super::Unit;
 use crate::analysis::address::Base;
 use crate::analysis::alias::Place;
-use crate::analysis::cfg::{Cfg, Node};
+use crate::analysis::cfg::Cfg;
 use crate::analysis::conflicts::{Conflict, Move};
 use crate::analysis::contents::Search;
 use crate::analysis::dominators::Dominators;
+use crate::analysis::index::{Node, OpIndex, Span};
 use crate::analysis::scan::Kind;
 use crate::facts::Role;
 use crate::remark::Obstacle;
 use crate::rewrite::imports::Helper;
-use core::ops::Range;
 use cranelift_codegen::ir::{Type, Value};
 
 impl<'a> Unit<'a> {
@@ -21,7 +21,7 @@ impl<'a> Unit<'a> {
     }
 
     /// The place of one op, for a pass that does not need them all. Needs the scan.
-    pub(crate) fn locate(&mut self, at: usize) -> Place {
+    pub(crate) fn locate(&mut self, at: OpIndex) -> Place {
         self.need_bounds();
         match self.scan.places.get(at) {
             Some(&place) => place,
@@ -31,12 +31,12 @@ impl<'a> Unit<'a> {
 
     /// Numbers an op's address again if a value in it has been replaced in this round.
     #[inline]
-    pub(crate) fn relocate(&mut self, at: usize) {
+    pub(crate) fn relocate(&mut self, at: OpIndex) {
         self.scan.get_mut().relocate(self.func, self.cfg, at);
     }
 
     /// The place that the op at `at` would have if it went to `address + offset`.
-    pub(crate) fn place_through(&mut self, at: usize, address: Value, offset: i64) -> Place {
+    pub(crate) fn place_through(&mut self, at: OpIndex, address: Value, offset: i64) -> Place {
         self.scan.get_mut().place_through(self.func, self.cfg, address, offset, at)
     }
 
@@ -55,7 +55,7 @@ impl<'a> Unit<'a> {
 
     /// The header of the loop that may be waiting for another thread to change what the op at `at`
     /// reads. Needs places.
-    pub(crate) fn loop_waiting_on(&mut self, at: usize) -> Option<Node> {
+    pub(crate) fn loop_waiting_on(&mut self, at: OpIndex) -> Option<Node> {
         let (op, facts) = (&self.scan.ops[at], &self.config.facts);
         (op.may_be_polled(facts) && !self.cfg.cycle_span(op.node()).is_empty()).then_some(())?;
         self.need_polls();
@@ -70,7 +70,7 @@ impl<'a> Unit<'a> {
     }
 
     /// Whether the value of the load at `at` may be reused round a loop that lies `depth` deep.
-    pub(crate) fn may_carry(&mut self, at: usize, depth: u32) -> bool {
+    pub(crate) fn may_carry(&mut self, at: OpIndex, depth: u32) -> bool {
         // No other thread can know of a slot that has not escaped yet.
         if self.config.facts.is_never_polled || !self.scan.is_visible(at, &self.scan.places[at]) {
             return true;
@@ -82,13 +82,13 @@ impl<'a> Unit<'a> {
     }
 
     /// Whether a loop that lies `depth` deep may be waiting on the load at `at`.
-    pub(crate) fn is_poll(&mut self, at: usize, depth: u32) -> bool {
+    pub(crate) fn is_poll(&mut self, at: OpIndex, depth: u32) -> bool {
         self.scan.is_probe(&self.scan.ops[at]) || !self.may_carry(at, depth)
     }
 
     /// Takes a register for a `ty` from the op at `ops.start` to that at `ops.end`, if there is one.
     /// If they lie in different blocks, this needs dominators.
-    pub(crate) fn hold_register(&mut self, ops: Range<usize>, ty: Type) -> bool {
+    pub(crate) fn hold_register(&mut self, ops: Span<OpIndex>, ty: Type) -> bool {
         let last = self.scan.ops[ops.end].node();
         let is_on_way = |node| node == last || self.dominators.dominates(node, last);
         self.pressure.hold(self.scan, self.target, ops, ty, is_on_way)
@@ -109,30 +109,30 @@ impl<'a> Unit<'a> {
     }
 
     /// Whether the op at `at` may trap, unwind or never finish. Needs places and dominators.
-    pub(crate) fn may_leave(&mut self, at: usize) -> bool {
+    pub(crate) fn may_leave(&mut self, at: OpIndex) -> bool {
         self.scan.get_mut().may_leave((self.cfg, self.dominators), at)
     }
 
     /// Whether a move past the op at `other` could be noticed. Needs places and dominators.
     #[inline]
-    pub(crate) fn conflicts(&mut self, moved: &Move, other: usize) -> bool {
+    pub(crate) fn conflicts(&mut self, moved: &Move, other: OpIndex) -> bool {
         self.settle(self.scan.conflict(moved, other), other)
     }
 
     /// The same, for a pass that has accounted for the bytes which the two share.
     #[inline]
-    pub(crate) fn traps_conflict(&mut self, moved: &Move, other: usize) -> bool {
+    pub(crate) fn traps_conflict(&mut self, moved: &Move, other: OpIndex) -> bool {
         self.settle(self.scan.trap_conflict(moved, other), other)
     }
 
     #[inline]
-    fn settle(&mut self, conflict: Conflict, other: usize) -> bool {
+    fn settle(&mut self, conflict: Conflict, other: OpIndex) -> bool {
         conflict == Conflict::Yes || (conflict == Conflict::IfItLeaves && self.may_leave(other))
     }
 
     /// Notes that the op at `by` may touch the bytes of the one at `at`, and so keeps it there.
     #[inline]
-    pub(crate) fn blocked_by(&mut self, at: usize, by: usize) {
+    pub(crate) fn blocked_by(&mut self, at: OpIndex, by: OpIndex) {
         if self.gate.wants_remarks() {
             let (ops, places) = (&self.scan.ops, &self.scan.places);
             let obstacle = match ops[by].kind {
@@ -152,10 +152,10 @@ impl<'a> Unit<'a> {
     pub(crate) fn is_all_cold(&mut self) -> bool {
         self.need_cfg();
         if self.cfg.len() == 1 {
-            return self.func.is_effectively_cold(self.cfg.block(0));
+            return self.func.is_effectively_cold(self.cfg.block(Node::ENTRY));
         }
         self.need_loops();
-        self.loops.is_cold(0)
+        self.loops.is_cold(Node::ENTRY)
     }
 
     /// Whether the function may be among its own callers, as far as can be told.

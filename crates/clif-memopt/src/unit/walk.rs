@@ -2,7 +2,7 @@
 
 use super::Unit;
 use crate::analysis::accessible::Point;
-use crate::analysis::cfg::Node;
+use crate::analysis::index::{Node, OpIndex, Table};
 use alloc::vec::Vec;
 
 /// One bit for each thing that a path has yet to settle. A path ends when none is left.
@@ -11,14 +11,14 @@ pub(crate) type Pending = u128;
 /// What a path comes to next.
 #[derive(Clone, Copy)]
 pub(crate) enum Ahead {
-    Op(usize),
+    Op(OpIndex),
     Edge { from: Node, to: Node },
 }
 
 #[derive(Default)]
 pub(super) struct Paths {
     /// For each node, the bits with which it has been entered.
-    entered: Vec<Pending>,
+    entered: Table<Node, Pending>,
     touched: Vec<Node>,
     open: Vec<(Point, Pending)>,
 }
@@ -46,7 +46,7 @@ impl Unit<'_> {
             if steps > limit { None } else { visit(unit, ahead, pending) }
         };
         'walk: while let Some((Point { node, at }, mut pending)) = self.paths.open.pop() {
-            for at in at..self.scan.ops_in(node).end {
+            for at in at.until(self.scan.ops_in(node).end) {
                 match step(self, Ahead::Op(at), pending) {
                     None => break 'walk,
                     Some(0) => continue 'walk,

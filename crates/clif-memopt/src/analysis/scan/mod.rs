@@ -19,11 +19,10 @@ pub(crate) use walk::{Marker, Surroundings};
 use super::accessible::Mappings;
 use super::address::Addresses;
 use super::alias::{AfterTrap, Place};
-use super::cfg::Node;
 use super::writes::Summaries;
 use crate::Map;
+use crate::analysis::index::{Node, OpIndex, Span, Table};
 use alloc::vec::Vec;
-use core::ops::Range;
 use cranelift_codegen::ir::{AliasRegion, Block, DataFlowGraph, Inst, StackSlot, TrapCode, Value};
 use cranelift_entity::packed_option::PackedOption;
 use cranelift_entity::{EntityRef, PrimaryMap};
@@ -83,7 +82,7 @@ pub(crate) enum Kind {
 pub(crate) struct Op {
     pub(crate) kind: Kind,
     pub(crate) inst: Inst,
-    pub(super) node: u32,
+    pub(super) node: Node,
     pub(crate) is_volatile: bool,
     /// The width of the widest `aligned` access that it, or its callee, makes; zero if none is.
     pub(crate) alignment: u8,
@@ -116,7 +115,7 @@ pub(crate) struct Op {
 
 impl Op {
     pub(crate) fn node(&self) -> Node {
-        self.node as Node
+        self.node
     }
 
     pub(crate) fn address(&self) -> Value {
@@ -157,8 +156,8 @@ struct ValueData {
     is_extended_load: bool,
     /// For a block parameter, what its edges have brought so far.
     arrivals: Arrivals,
-    /// One more than the position of the load that defines it.
-    load: u32,
+    /// The position of the load that defines it.
+    load: PackedOption<OpIndex>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -210,9 +209,9 @@ pub(crate) struct Census {
 #[derive(Clone, Default)]
 pub(crate) struct Scan {
     /// In reverse postorder of their blocks, then in program order.
-    pub(crate) ops: Vec<Op>,
+    pub(crate) ops: Table<OpIndex, Op>,
     /// The range of each op, once [`locate`](Self::locate) has run.
-    pub(crate) places: Vec<Place>,
+    pub(crate) places: Table<OpIndex, Place>,
     pub(crate) is_located: bool,
     /// Whether `bounds` has been filled.
     pub(crate) is_bounded: bool,
@@ -222,17 +221,17 @@ pub(crate) struct Scan {
     /// The instructions that extend a loaded integer, or another one's result.
     pub(crate) extensions: Vec<Inst>,
     /// For each node, whether an edge from a waiting loop leads to it. Empty if none does.
-    pub(crate) follows_wait: Vec<bool>,
+    pub(crate) follows_wait: Table<Node, bool>,
     /// The offsets in its slot between which an op at a variable offset lies, by its position.
-    pub(crate) bounds: Map<usize, (u32, u32)>,
+    pub(crate) bounds: Map<OpIndex, (u32, u32)>,
     /// Each slot whose address escapes, with each node in which it does.
     pub(crate) escapes: Vec<(StackSlot, Node)>,
     pub(super) mappings: Mappings,
     pub(super) summaries: Summaries,
     pub(super) after_trap: AfterTrap,
     /// For each node, its block and the position of its first op.
-    blocks: Vec<Block>,
-    starts: Vec<u32>,
+    blocks: Table<Node, Block>,
+    starts: Table<Node, OpIndex>,
     previous: update::Previous,
     values: Vec<ValueData>,
     /// The pointers that meet in each choice.
@@ -241,8 +240,8 @@ pub(crate) struct Scan {
 
 impl Scan {
     /// The positions of a node's ops.
-    pub(crate) fn ops_in(&self, node: Node) -> Range<usize> {
-        self.starts[node] as usize..self.starts[node + 1] as usize
+    pub(crate) fn ops_in(&self, node: Node) -> Span<OpIndex> {
+        self.starts[node].until(self.starts[node + 1])
     }
 
     fn value(&self, value: Value) -> Option<&ValueData> {
@@ -261,8 +260,8 @@ impl Scan {
     }
 
     /// The position of the [`Kind::Load`] that defines a value.
-    pub(crate) fn load_of(&self, value: Value) -> Option<usize> {
-        let at = self.value(value)?.load.checked_sub(1)? as usize;
+    pub(crate) fn load_of(&self, value: Value) -> Option<OpIndex> {
+        let at = self.value(value)?.load.expand()?;
         self.ops
             .get(at)
             .is_some_and(|op| op.kind == Kind::Load && op.value() == value)
@@ -317,9 +316,9 @@ impl Scan {
     }
 
     /// The positions of all the ops of the instruction that has the op at `at`.
-    pub(crate) fn ops_of(&self, at: usize) -> Range<usize> {
+    pub(crate) fn ops_of(&self, at: OpIndex) -> Span<OpIndex> {
         let is_same = |op: &&Op| op.inst == self.ops[at].inst;
         let before = self.ops[..at].iter().rev().take_while(is_same).count();
-        at - before..at + self.ops[at..].iter().take_while(is_same).count()
+        (at - before).until(at + self.ops[at..].iter().take_while(is_same).count())
     }
 }

@@ -1,6 +1,7 @@
 //! The objects that pointers are followed into, and what becomes of their addresses.
 
 use super::{Kind, Scan, UNKNOWN_SIZE};
+use crate::analysis::index::{Node, OpIndex};
 use crate::remark::Obstacle;
 use cranelift_codegen::ir::{Inst, StackSlot, Value};
 use cranelift_entity::entity_impl;
@@ -71,11 +72,11 @@ pub(crate) struct ObjectData {
     pub(crate) readable: u32,
     pub(crate) writable: u32,
     /// The position of the first op that may reach it through a pointer that we do not follow.
-    pub(crate) exposed_from: u32,
+    pub(crate) exposed_from: OpIndex,
     /// The first and last nodes in which its address escapes, other than through a choice.
-    pub(crate) exposures: Option<(u32, u32)>,
+    pub(crate) exposures: Option<(Node, Node)>,
     /// For a block, a node that is entered only if the allocator did not return null.
-    pub(crate) non_null_in: Option<u32>,
+    pub(crate) non_null_in: Option<Node>,
     /// Why we cannot list every access to it, and the first instruction to blame.
     pub(crate) escape: Option<(Obstacle, Option<Inst>)>,
     /// Whether the program can tell its address from another object's.
@@ -122,7 +123,7 @@ impl ObjectData {
             kind,
             readable: size,
             writable: size,
-            exposed_from: u32::MAX,
+            exposed_from: OpIndex::NEVER,
             exposures: None,
             non_null_in: None,
             escape: None,
@@ -151,7 +152,7 @@ impl ObjectData {
 
     /// Whether every access to it is one of its own ops.
     pub(crate) fn is_private(&self) -> bool {
-        self.exposed_from == u32::MAX
+        self.exposed_from == OpIndex::NEVER
     }
 
     /// Whether it is apart from every other object, and from all else until it is exposed.
@@ -163,11 +164,11 @@ impl ObjectData {
         }
     }
 
-    pub(super) fn expose(&mut self, at: u32) {
+    pub(super) fn expose(&mut self, at: OpIndex) {
         self.exposed_from = self.exposed_from.min(at);
     }
 
-    pub(super) fn let_escape(&mut self, at: u32, why: Obstacle, blame: Option<Inst>) {
+    pub(super) fn let_escape(&mut self, at: OpIndex, why: Obstacle, blame: Option<Inst>) {
         self.expose(at);
         self.escape.get_or_insert((why, blame));
     }
@@ -209,14 +210,14 @@ impl ObjectData {
     }
 
     /// Records any other access, at position `at`.
-    pub(super) fn note_stray_access(&mut self, at: u32, origin: Origin, size: u32, inst: Inst) {
+    pub(super) fn note_stray_access(&mut self, at: OpIndex, origin: Origin, size: u32, inst: Inst) {
         let is_indexed = origin.offset().is_none() || size == UNKNOWN_SIZE;
         self.is_indexed |= is_indexed;
         // Only for a slot does the contract say that an indexed access stays inside.
         if self.slot().is_none() {
             self.expose(at);
         } else if !is_indexed {
-            self.let_escape(0, Obstacle::OutOfRange, Some(inst));
+            self.let_escape(OpIndex::FIRST, Obstacle::OutOfRange, Some(inst));
         }
     }
 }
@@ -228,12 +229,12 @@ impl Scan {
         if !self.slots().any(|it| it.1.is_indexed && it.1.escape.is_some()) {
             return;
         }
-        for (at, op) in self.ops.iter_mut().enumerate() {
+        for (at, op) in self.ops.keys().zip(self.ops.iter_mut()) {
             let Some(data) = op.origin.object().map(|it| &self.objects[it]) else { continue };
             let is_lent = op.size == UNKNOWN_SIZE && matches!(op.kind, Kind::Read | Kind::Write);
             op.may_stray = (op.origin.offset().is_none() || is_lent)
                 && data.escape.is_some()
-                && data.exposed_from as usize <= at;
+                && data.exposed_from <= at;
         }
     }
 

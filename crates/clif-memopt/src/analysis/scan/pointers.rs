@@ -4,6 +4,7 @@
 use super::walk::Walk;
 use super::{Arrivals, ObjectData, ObjectKind, Origin, Scan};
 use crate::analysis::cfg::{NEAR_PARAMS, destinations};
+use crate::analysis::index::OpIndex;
 use crate::model::constant::{constant, definition, literal};
 use crate::remark::Obstacle;
 use cranelift_codegen::ir::condcodes::IntCC;
@@ -126,7 +127,7 @@ impl Walk<'_> {
             if let (Some(object), Some(0), [_]) =
                 (pointer.object(), pointer.offset(), self.cfg.predecessors(next))
             {
-                self.scan.objects[object].non_null_in.get_or_insert(next as u32);
+                self.scan.objects[object].non_null_in.get_or_insert(next);
             }
         }
         self.edges();
@@ -224,7 +225,7 @@ impl Walk<'_> {
             if let Some(object) = assumed.object() {
                 // Its earlier accesses at unknown offsets now count as anybody's.
                 let data = &mut self.scan.objects[object];
-                (data.is_traced, data.exposed_from) = (false, 0);
+                (data.is_traced, data.exposed_from) = (false, OpIndex::FIRST);
             }
         }
     }

@@ -15,9 +15,9 @@ impl Scan {
     pub(crate) fn roots(&self, dfg: &DataFlowGraph, cfg: &Cfg) -> Vec<StackSlot> {
         let last_call = self
             .ops
-            .iter()
-            .rposition(|op| op.kind == Kind::Opaque && dfg.insts[op.inst].opcode().is_call());
-        let Some(last_call) = last_call.filter(|_| self.census.slot_addresses > 0) else {
+            .keyed()
+            .rfind(|(_, op)| op.kind == Kind::Opaque && dfg.insts[op.inst].opcode().is_call());
+        let Some((last_call, call)) = last_call.filter(|_| self.census.slot_addresses > 0) else {
             return Vec::new();
         };
         let mut is_read = vec![false; self.objects.len()];
@@ -27,7 +27,7 @@ impl Scan {
             is_read[object.index()] = true;
         }
         // In a cycle the call may come round again after any write.
-        let cycle = cfg.cycle_span(self.ops[last_call].node());
+        let cycle = cfg.cycle_span(call.node());
         let ops =
             self.ops[..last_call].iter().chain(cycle.flat_map(|node| &self.ops[self.ops_in(node)]));
         let written = ops.filter(|op| op.is_writer() && op.size == POINTER_BYTES);

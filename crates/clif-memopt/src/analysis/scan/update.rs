@@ -6,13 +6,13 @@
 
 use super::walk::{Surroundings, Walk};
 use super::{Hull, Kind, ObjectKind, Op, Scan, UNKNOWN_SIZE, ValueData};
-use crate::analysis::cfg::{Cfg, Node};
+use crate::analysis::cfg::Cfg;
+use crate::analysis::index::{Node, OpIndex, Span, Table};
 use crate::analysis::reset;
 use crate::model::constant::constant;
 use crate::model::value::resolve;
 use alloc::vec::Vec;
 use core::mem::{swap, take};
-use core::ops::Range;
 use cranelift_codegen::ir::{Function, Inst, InstructionData, Value};
 use cranelift_entity::EntityRef;
 
@@ -67,17 +67,17 @@ impl Edits {
 /// The tables of the scan before the update, and where their entries went.
 #[derive(Clone, Default)]
 pub(super) struct Previous {
-    ops: Vec<Op>,
-    starts: Vec<u32>,
-    exposed_from: Vec<u32>,
+    ops: Table<OpIndex, Op>,
+    starts: Table<Node, OpIndex>,
+    exposed_from: Vec<OpIndex>,
     /// For each old node, the new one.
-    nodes: Vec<Node>,
+    nodes: Table<Node, Node>,
     /// For each new node, whether it holds an instruction that the scan lacks.
-    is_edited: Vec<bool>,
+    is_edited: Table<Node, bool>,
     /// For each old position, the first new one after all the ops that came before it.
-    positions: Vec<u32>,
+    positions: Table<OpIndex, OpIndex>,
     /// For each new op, its old position.
-    sources: Vec<Option<u32>>,
+    sources: Table<OpIndex, Option<OpIndex>>,
 }
 
 impl Scan {
@@ -136,8 +136,7 @@ impl Scan {
         // An address that no longer varies in a loop may be that of a poll.
         let varied = |&(value, _): &(Value, Value)| {
             let def_node = self.addresses.leaf(value).map(|it| self.addresses.bases[it].def_node);
-            def_node
-                .is_some_and(|it| it as Node >= cfg.len() || !cfg.cycle_span(it as Node).is_empty())
+            def_node.is_some_and(|it| it >= cfg.nodes().end || !cfg.cycle_span(it).is_empty())
         };
         (!edits.aliases.iter().any(varied)).then_some(())?;
         self.follow_instructions(old, func, cfg, edits)?;
@@ -149,13 +148,14 @@ impl Scan {
         old.sources.clear();
         old.exposed_from.clear();
         for data in self.objects.values_mut() {
-            old.exposed_from.push(core::mem::replace(&mut data.exposed_from, u32::MAX));
+            old.exposed_from.push(core::mem::replace(&mut data.exposed_from, OpIndex::NEVER));
             (data.accessed, data.is_indexed) = (Hull::EMPTY, false);
         }
-        Merge { walk: Walk::new(self, func, cfg, around), old, edits, kept_until: 0 }.run()?;
+        Merge { walk: Walk::new(self, func, cfg, around), old, edits, kept_until: OpIndex::FIRST }
+            .run()?;
         (self.objects.len() == old.exposed_from.len()).then_some(())?;
         for (data, &was) in self.objects.values_mut().zip(&old.exposed_from) {
-            let was = old.positions.get(was as usize).copied().unwrap_or(u32::MAX);
+            let was = old.positions.get(was).copied().unwrap_or(OpIndex::NEVER);
             // The places of its accesses at variable offsets would change.
             (was <= data.exposed_from || !data.is_indexed || data.slot().is_none()).then_some(())?;
             data.expose(was);
@@ -163,9 +163,9 @@ impl Scan {
         self.follow_values(func, edits);
         self.conclude(func, cfg, around);
         if !self.bounds.is_empty() {
-            let kept = old.sources.iter().enumerate();
+            let kept = old.sources.keyed();
             self.bounds = kept
-                .filter_map(|(at, source)| Some((at, *self.bounds.get(&((*source)? as usize))?)))
+                .filter_map(|(at, source)| Some((at, *self.bounds.get(&(*source)?)?)))
                 .collect();
         }
         if self.is_located {
@@ -178,12 +178,12 @@ impl Scan {
     fn follow_graph(&mut self, old: &mut Previous, cfg: &Cfg) -> Option<()> {
         old.nodes.clear();
         for &block in &self.blocks {
-            old.nodes.push(cfg.node(block).filter(|it| Some(it) > old.nodes.last())?);
+            old.nodes.push(cfg.node(block).filter(|it| Some(it) > old.nodes.iter().next_back())?);
         }
         if old.nodes.len() == cfg.len() {
             return Some(());
         }
-        let moved = |node: u32| old.nodes.get(node as usize).map_or(cfg.len(), |&it| it) as u32;
+        let moved = |node: Node| old.nodes.get(node).map_or(cfg.nodes().end, |&it| it);
         for data in self.objects.values_mut() {
             data.exposures = data.exposures.map(|(first, last)| (moved(first), moved(last)));
             data.non_null_in = data.non_null_in.map(moved);
@@ -192,7 +192,7 @@ impl Scan {
         self.addresses.bases.values_mut().for_each(|it| it.def_node = moved(it.def_node));
         if !self.follows_wait.is_empty() {
             // A new block takes after the one that it leads to.
-            let mut follows = alloc::vec![None; cfg.len()];
+            let mut follows = cfg.table(None);
             old.nodes
                 .iter()
                 .zip(&self.follows_wait)
@@ -219,7 +219,7 @@ impl Scan {
                 self.census.slot_addresses -= 1;
             }
         }
-        reset(&mut old.is_edited, cfg.len(), false);
+        old.is_edited.reset(cfg.len(), false);
         for inst in edits.unscanned(func) {
             let is_call = func.dfg.insts[inst].opcode().is_call();
             if let Some(block) = func.layout.inst_block(inst) {
@@ -262,17 +262,17 @@ struct Merge<'a> {
     old: &'a mut Previous,
     edits: &'a Edits,
     /// The new position after the latest old op.
-    kept_until: u32,
+    kept_until: OpIndex,
 }
 
 impl Merge<'_> {
     fn run(&mut self) -> Option<()> {
-        let (func, cfg, mut next_old) = (self.walk.func, self.walk.cfg, 0);
+        let (func, cfg, mut next_old) = (self.walk.func, self.walk.cfg, Node::ENTRY);
         for node in cfg.nodes() {
             self.walk.enter(node);
-            let mut ops = 0..0;
+            let mut ops = Span::default();
             if self.old.nodes.get(next_old) == Some(&node) {
-                ops = self.old.starts[next_old] as usize..self.old.starts[next_old + 1] as usize;
+                ops = self.old.starts[next_old].until(self.old.starts[next_old + 1]);
                 next_old += 1;
             }
             if self.old.is_edited[node] {
@@ -308,7 +308,7 @@ impl Merge<'_> {
 
     /// Takes over the first of `ops`, up to those of `last`, or else all of them.
     #[inline]
-    fn keep(&mut self, ops: &mut Range<usize>, last: Option<Inst>) -> Option<()> {
+    fn keep(&mut self, ops: &mut Span<OpIndex>, last: Option<Inst>) -> Option<()> {
         while let Some(op) = self.old.ops[ops.clone()].first() {
             let is_kept = self.edits.is_scanned(op.inst);
             if is_kept && last.is_some_and(|it| it != op.inst) {
@@ -317,8 +317,8 @@ impl Merge<'_> {
             self.old.positions.push(self.kept_until);
             if is_kept {
                 self.walk.take_over(*op, !self.edits.aliases.is_empty());
-                self.old.sources.push(Some(ops.start as u32));
-                self.kept_until = self.walk.scan.ops.len() as u32;
+                self.old.sources.push(Some(ops.start));
+                self.kept_until = self.walk.scan.ops.next_key();
             } else if !op.is_transfer && self.walk.func.dfg.insts[op.inst].opcode().is_call() {
                 // The call may have made an object, or let one escape.
                 return None;
@@ -333,14 +333,14 @@ impl Walk<'_> {
     /// Lists an op of an earlier scan again.
     #[inline(always)]
     fn take_over(&mut self, mut op: Op, has_aliases: bool) {
-        let (dfg, at) = (&self.func.dfg, self.scan.ops.len() as u32);
-        op.node = self.node as u32;
+        let (dfg, at) = (&self.func.dfg, self.scan.ops.next_key());
+        op.node = self.node;
         if has_aliases {
             op.value = op.value.map(|it| resolve(dfg, it)).into();
             op.address = op.address.map(|it| resolve(dfg, it)).into();
         }
         if let Some(value) = op.value.expand().filter(|_| op.is_reader()) {
-            self.scan.values[value.index()].load = at + 1;
+            self.scan.values[value.index()].load = at.into();
         }
         if op.address.is_some() {
             // A proof that it cannot fault may rest on an access that is gone.

@@ -2,13 +2,15 @@
 
 use super::walk::{Surroundings, Walk};
 use super::{Kind, ObjectData, Op, Scan};
+use crate::analysis::index::OpIndex;
 use crate::model::constant::literal;
 use crate::remark::Obstacle;
 use cranelift_codegen::ir::{DebugTag, Function, Inst, StackSlot};
 
 impl ObjectData {
     pub(super) fn pin(&mut self, why: Obstacle, blame: Option<Inst>) {
-        (self.is_pinned, self.exposed_from, self.escape) = (true, 0, Some((why, blame)));
+        (self.is_pinned, self.exposed_from, self.escape) =
+            (true, OpIndex::FIRST, Some((why, blame)));
     }
 }
 
@@ -30,7 +32,7 @@ impl Walk<'_> {
 impl Scan {
     /// Pins those of `roots`, which is sorted, that are given what may be a pointer into the heap.
     pub(super) fn pin_roots(&mut self, func: &Function, roots: &[StackSlot]) {
-        for at in (0..self.ops.len()).take_while(|_| !roots.is_empty()) {
+        for at in self.ops.keys().take_while(|_| !roots.is_empty()) {
             let op = &self.ops[at];
             let may_be_reference = match op.kind {
                 Kind::Store => {
@@ -77,7 +79,7 @@ impl Scan {
                 _ => all_untagged,
             }
         };
-        for at in 0..self.ops.len() {
+        for at in self.ops.keys() {
             let op = self.ops[at];
             let is_marker = op.kind == Kind::Reset && op.address.is_none();
             if (op.is_reader() || op.is_writer()) && !is_marker && is_volatile(self, &op) {
@@ -87,11 +89,11 @@ impl Scan {
         }
     }
 
-    fn freeze(&mut self, at: usize) {
+    fn freeze(&mut self, at: OpIndex) {
         let both_ends = match self.ops[at].kind {
-            Kind::CopyFrom => at..at + 2,
-            Kind::CopyTo => at - 1..at + 1,
-            _ => at..at + 1,
+            Kind::CopyFrom => at.through(at + 1),
+            Kind::CopyTo => (at - 1).through(at),
+            _ => at.through(at),
         };
         for op in &mut self.ops[both_ends] {
             op.is_volatile = true;

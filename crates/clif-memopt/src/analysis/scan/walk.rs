@@ -5,8 +5,9 @@ use super::{
 };
 use crate::Map;
 use crate::analysis::alias::AfterTrap;
-use crate::analysis::cfg::{Cfg, Node};
-use crate::analysis::{reset, restart};
+use crate::analysis::cfg::Cfg;
+use crate::analysis::index::{Node, OpIndex};
+use crate::analysis::reset;
 use crate::facts::{FunctionFacts, Memory, SymbolRef};
 use crate::model::access::Access;
 use crate::model::callees::Callees;
@@ -58,12 +59,12 @@ pub(super) struct Walk<'a> {
     pub(super) node: Node,
     pub(super) inst: Inst,
     /// The position of the current instruction's first op.
-    first_op: u32,
+    first_op: OpIndex,
 }
 
 impl Scan {
     pub(crate) fn compute(&mut self, func: &Function, cfg: &Cfg, around: &Surroundings) {
-        restart(&mut self.ops, func.dfg.num_insts() / 2);
+        self.ops.restart(func.dfg.num_insts() / 2);
         self.places.clear();
         (self.is_located, self.is_bounded) = (false, false);
         self.follows_wait.clear();
@@ -72,7 +73,7 @@ impl Scan {
             self.bounds = Map::default();
         }
         self.addresses.forget();
-        restart(&mut self.starts, cfg.len() + 1);
+        self.starts.restart(cfg.len() + 1);
         self.choice_inputs.clear();
         self.extensions.clear();
         self.census = Census { slots: func.sized_stack_slots.len() as u32, ..Census::default() };
@@ -87,7 +88,7 @@ impl Scan {
 
     /// Works out what can be known only once all the ops are listed.
     pub(super) fn conclude(&mut self, func: &Function, cfg: &Cfg, around: &Surroundings) {
-        self.starts.push(self.ops.len() as u32);
+        self.starts.push(self.ops.next_key());
         self.blocks.clear();
         self.blocks.extend(cfg.nodes().map(|node| cfg.block(node)));
         (self.census.blocks, self.census.has_cycles) = (cfg.len() as u32, cfg.has_cycles);
@@ -110,7 +111,8 @@ impl Scan {
                 self.objects[object].pin(Obstacle::Pinned, None);
             }
         }
-        let params = func.dfg.block_params(cfg.block(0)).iter().zip(&func.signature.params);
+        let params =
+            func.dfg.block_params(cfg.block(Node::ENTRY)).iter().zip(&func.signature.params);
         for (index, (&value, abi)) in params.enumerate().filter(|(_, it)| it.1.value_type == I64) {
             let facts = own.and_then(|it| it.params.get(&index)).copied().unwrap_or_default();
             let (by_value, size) = match abi.purpose {
@@ -133,18 +135,26 @@ impl<'a> Walk<'a> {
         cfg: &'a Cfg,
         around: &'a Surroundings<'a>,
     ) -> Self {
-        Self { scan, func, cfg, around, node: 0, inst: Inst::new(0), first_op: 0 }
+        Self {
+            scan,
+            func,
+            cfg,
+            around,
+            node: Node::ENTRY,
+            inst: Inst::new(0),
+            first_op: OpIndex::FIRST,
+        }
     }
 
     pub(super) fn enter(&mut self, node: Node) {
         self.node = node;
-        self.first_op = self.scan.ops.len() as u32;
+        self.first_op = self.scan.ops.next_key();
         self.scan.starts.push(self.first_op);
     }
 
     fn block(&mut self, node: Node) {
         self.enter(node);
-        if node > 0 {
+        if node > Node::ENTRY {
             self.settle_params();
         }
         let mut next = self.func.layout.first_inst(self.cfg.block(node));
@@ -157,7 +167,7 @@ impl<'a> Walk<'a> {
     #[inline(always)]
     pub(super) fn visit(&mut self, inst: Inst) {
         self.inst = inst;
-        self.first_op = self.scan.ops.len() as u32;
+        self.first_op = self.scan.ops.next_key();
         self.scan.census.instructions += 1;
         self.instruction(inst);
     }
@@ -219,7 +229,7 @@ impl<'a> Walk<'a> {
             Effect::Trap if !is_safe_division(&self.func.dfg, self.inst) => {
                 self.push(self.blank(Kind::Trap))
             }
-            Effect::Return if self.scan.ops.len() as u32 == self.first_op => {
+            Effect::Return if self.scan.ops.next_key() == self.first_op => {
                 self.push(self.blank(Kind::Return));
             }
             Effect::Barrier => {
@@ -236,7 +246,7 @@ impl<'a> Walk<'a> {
     fn extension(&mut self, arg: Value) {
         let arg = self.number(arg);
         let data = &self.scan.values[arg.index()];
-        if data.load != 0 || data.is_extended_load {
+        if data.load.is_some() || data.is_extended_load {
             self.scan.values[self.func.dfg.first_result(self.inst).index()].is_extended_load = true;
             self.scan.extensions.push(self.inst);
             self.scan.census.has_extended_load = true;
@@ -299,7 +309,7 @@ impl<'a> Walk<'a> {
         } else {
             self.scan.census.loads += 1;
             self.scan.census.has_movable_load |= access.flags.can_move();
-            self.scan.values[access.value.index()].load = self.first_op + 1;
+            self.scan.values[access.value.index()].load = self.first_op.into();
         }
         self.push_access(op, access.address, origin);
     }
@@ -319,7 +329,7 @@ impl<'a> Walk<'a> {
         Op {
             kind,
             inst: self.inst,
-            node: self.node as u32,
+            node: self.node,
             is_volatile: false,
             alignment: 0,
             may_stray: false,
@@ -360,7 +370,7 @@ impl<'a> Walk<'a> {
 
     /// The position of the first op that may run after the current instruction begins.
     #[inline]
-    pub(super) fn earliest(&self) -> u32 {
+    pub(super) fn earliest(&self) -> OpIndex {
         let cycle = self.cfg.cycle_span(self.node);
         if cycle.is_empty() { self.first_op } else { self.scan.starts[cycle.start] }
     }
@@ -395,7 +405,7 @@ impl<'a> Walk<'a> {
     }
 
     fn let_escape(&mut self, object: Object, why: Obstacle) {
-        let (at, node) = (self.earliest(), self.node as u32);
+        let (at, node) = (self.earliest(), self.node);
         let data = &mut self.scan.objects[object];
         data.let_escape(at, why, Some(self.inst));
         if let Some(slot) = data.slot().filter(|_| data.exposures.is_none_or(|it| it.1 != node)) {

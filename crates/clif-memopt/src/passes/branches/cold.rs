@@ -6,13 +6,14 @@
 //!
 //! The mark changes no behaviour.
 
+use crate::analysis::index::Node;
 use crate::analysis::scan::Kind;
 use crate::model::call::Call;
 use crate::rule::Rule;
 use crate::unit::Unit;
 
 pub(crate) fn mark(unit: &mut Unit) {
-    for at in unit.scan.ops_in(0).end..unit.scan.ops.len() {
+    for at in unit.scan.ops_in(Node::ENTRY).end.until(unit.scan.ops.next_key()) {
         let op = unit.scan.ops[at];
         let block = unit.cfg.block(op.node());
         if matches!(op.kind, Kind::Opaque | Kind::Call { .. })

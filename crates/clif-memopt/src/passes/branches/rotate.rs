@@ -4,7 +4,8 @@
 //! before it; what it stores has been stored by the time that the loop is left.
 
 use crate::analysis::alias::Place;
-use crate::analysis::cfg::{Edge, Node};
+use crate::analysis::cfg::Edge;
+use crate::analysis::index::{Node, OpIndex};
 use crate::analysis::scan::Kind;
 use crate::limits;
 use crate::passes::Changed;
@@ -83,14 +84,14 @@ fn may_wait(unit: &mut Unit, header: Node, test: Value) -> bool {
 /// Whether a small loop's body accesses one location on every round, and nothing in it interferes.
 fn has_steady_access(unit: &mut Unit, header: Node) -> bool {
     const MOST_OPS: usize = 64;
-    let ops = unit.scan.ops_in(header).start..unit.scan.ops_in(unit.loops.last(header)).end;
-    let is_usual = |unit: &Unit, at: usize| !unit.loops.is_cold(unit.scan.ops[at].node());
+    let ops = unit.scan.ops_in(header).start.until(unit.scan.ops_in(unit.loops.last(header)).end);
+    let is_usual = |unit: &Unit, at: OpIndex| !unit.loops.is_cold(unit.scan.ops[at].node());
     if ops.len() > MOST_OPS
         || ops.clone().any(|at| unit.scan.ops[at].kind == Kind::Opaque && is_usual(unit, at))
     {
         return false;
     }
-    let mut accesses = SmallVec::<[(usize, Place); 16]>::new();
+    let mut accesses = SmallVec::<[(OpIndex, Place); 16]>::new();
     for at in ops {
         if is_usual(unit, at) && unit.loops.contains(header, unit.scan.ops[at].node()) {
             accesses.push((at, unit.locate(at)));
@@ -98,7 +99,7 @@ fn has_steady_access(unit: &mut Unit, header: Node) -> bool {
     }
     let scan = &*unit.scan;
     accesses.iter().any(|(at, place)| {
-        let interferes = |(other, its): &(usize, Place)| {
+        let interferes = |(other, its): &(OpIndex, Place)| {
             scan.ops[*other].is_writer() && scan.may_alias(its, place) && !its.is_same_range(place)
         };
         matches!(scan.ops[*at].kind, Kind::Load | Kind::Store)

@@ -12,7 +12,8 @@
 //!
 //! The arms hold only pure instructions, which may run whichever way the branch would have gone.
 
-use crate::analysis::cfg::{Edge, Node};
+use crate::analysis::cfg::Edge;
+use crate::analysis::index::Node;
 use crate::model::value::{is_small_int, resolve};
 use crate::rewrite::edges::merge_into;
 use crate::rewrite::values::{alias, before};

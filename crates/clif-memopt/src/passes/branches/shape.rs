@@ -6,7 +6,7 @@
 //! which hurts most once slots have become values.
 
 use super::selects;
-use crate::analysis::cfg::Node;
+use crate::analysis::index::Node;
 use crate::rewrite::editor::Editor;
 use crate::rule::Rule;
 use crate::simplify::conditions::negation;
@@ -29,7 +29,7 @@ pub(crate) fn run(unit: &mut Unit) {
             _ => {}
         }
     }
-    if unit.gate.rewrites != 0 && !unit.loops.is_cold(0) {
+    if unit.gate.rewrites != 0 && !unit.loops.is_cold(Node::ENTRY) {
         for node in unit.cfg.nodes().filter(|&it| unit.loops.is_cold(it)) {
             unit.func.mark_cold(unit.cfg.block(node));
         }

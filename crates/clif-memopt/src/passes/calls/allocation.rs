@@ -8,6 +8,7 @@
 //! whole block, with no write since the `malloc`, leaves what `calloc` would have; on a path
 //! without the fill, zeros are as good as arbitrary bytes.
 
+use crate::analysis::index::OpIndex;
 use crate::analysis::scan::Kind;
 use crate::facts::Role;
 use crate::model::bytes::Bytes;
@@ -28,10 +29,10 @@ const LARGEST_REMOVED: u32 = 1 << 24;
 pub(super) fn run(unit: &mut Unit) {
     unit.need_places();
     let scan = &*unit.scan;
-    let frees = scan.ops.iter().enumerate().filter(|it| it.1.kind == Kind::Free);
+    let frees = scan.ops.keyed().filter(|it| it.1.kind == Kind::Free);
     let mut frees: Vec<_> = frees.map(|(at, op)| (op.address(), at)).collect();
     frees.sort_unstable();
-    for at in 0..unit.scan.ops.len() {
+    for at in unit.scan.ops.keys() {
         let op = unit.scan.ops[at];
         match (op.kind, op.address.expand()) {
             (Kind::Reset | Kind::Zero, Some(block)) => {
@@ -55,7 +56,7 @@ pub(super) fn run(unit: &mut Unit) {
     }
 }
 
-fn allocate_zeroed(unit: &mut Unit, fill: usize) -> Option<()> {
+fn allocate_zeroed(unit: &mut Unit, fill: OpIndex) -> Option<()> {
     let (scan, dfg) = (&*unit.scan, &unit.func.dfg);
     let def_node = scan.last_writer(unit.cfg, fill, &scan.places[fill])?;
     let (malloc, call) = (scan.ops[def_node], Transfer::of(unit.func, scan.ops[fill].inst));

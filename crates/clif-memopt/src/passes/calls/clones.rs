@@ -15,6 +15,7 @@
 
 use super::paths::stops;
 use crate::analysis::alias::Place;
+use crate::analysis::index::OpIndex;
 use crate::analysis::scan::Kind;
 use crate::facts::{FunctionFacts, Ownership};
 use crate::limits;
@@ -27,11 +28,11 @@ use crate::unit::Unit;
 use alloc::vec::Vec;
 
 pub(super) fn run(unit: &mut Unit) {
-    let is_clone = |&at: &usize| {
+    let is_clone = |&at: &OpIndex| {
         matches!(unit.scan.ops[at].kind, Kind::Opaque | Kind::Call { .. })
             && matches!(helper(unit, at), Some((Ownership::Clones { .. }, _)))
     };
-    let mut clones: Vec<usize> = (0..unit.scan.ops.len()).filter(is_clone).collect();
+    let mut clones: Vec<OpIndex> = unit.scan.ops.keys().filter(is_clone).collect();
     // What a clone owns may be accessed under another region than what its original owns.
     if clones.is_empty() || real_regions(&unit.func.dfg).count() > 1 {
         return;
@@ -46,7 +47,7 @@ pub(super) fn run(unit: &mut Unit) {
 }
 
 /// What the call that has the op at `at` does with values, if that is known.
-fn helper<'a>(unit: &Unit<'a>, at: usize) -> Option<(Ownership, &'a FunctionFacts)> {
+fn helper<'a>(unit: &Unit<'a>, at: OpIndex) -> Option<(Ownership, &'a FunctionFacts)> {
     let (func, inst) = (&*unit.func, unit.scan.ops[at].inst);
     let facts = unit.around.callees.of(func, &Call::decode(func, inst)?).facts?;
     let is_plain = || {
@@ -58,14 +59,14 @@ fn helper<'a>(unit: &Unit<'a>, at: usize) -> Option<(Ownership, &'a FunctionFact
 }
 
 /// The op by which the call that has the op at `at` reaches the cell behind an argument.
-fn cell(unit: &Unit, at: usize, argument: usize) -> Option<usize> {
+fn cell(unit: &Unit, at: OpIndex, argument: usize) -> Option<OpIndex> {
     let operand = Call::decode(unit.func, unit.scan.ops[at].inst)?.first_operand() + argument;
     unit.scan.ops_of(at).find(|&it| {
         unit.scan.ops[it].address.is_some() && usize::from(unit.scan.ops[it].operand) == operand
     })
 }
 
-fn cancel(unit: &mut Unit, clone: usize) -> Option<()> {
+fn cancel(unit: &mut Unit, clone: OpIndex) -> Option<()> {
     let (Ownership::Clones { kind, bytes }, facts) = helper(unit, clone)? else { return None };
     (!facts.may_trap && !facts.may_diverge).then_some(())?;
     let (write, read) = (cell(unit, clone, 0)?, cell(unit, clone, 1)?);
@@ -75,7 +76,7 @@ fn cancel(unit: &mut Unit, clone: usize) -> Option<()> {
     let last = unit.scan.ops_of(clone).end - 1;
     let drops = cells.iter().find_map(|dropped| {
         let found = stops(unit, last, |unit, at| can_pass(unit, at, dropped, &cells))?;
-        let drops_it = |&at: &usize| {
+        let drops_it = |&at: &OpIndex| {
             helper(unit, at).is_some_and(|it| it.0 == Ownership::Drops { kind, bytes })
                 && cell(unit, at, 0)
                     .is_some_and(|it| unit.scan.places[it].distance_to(dropped) == Some(0))
@@ -99,7 +100,7 @@ fn cancel(unit: &mut Unit, clone: usize) -> Option<()> {
 }
 
 /// Whether the two `cells` can share what they own while the op at `at` happens.
-fn can_pass(unit: &mut Unit, at: usize, dropped: &Place, cells: &[Place; 2]) -> bool {
+fn can_pass(unit: &mut Unit, at: OpIndex, dropped: &Place, cells: &[Place; 2]) -> bool {
     let op = unit.scan.ops[at];
     let is_cancelled = unit.func.layout.inst_block(op.inst).is_none();
     let is_in_clone = op.kind != Kind::Gone

@@ -5,6 +5,7 @@
 //! `memcmp` may read all of both ranges. The result is the difference of the first bytes that
 //! differ. Where it is only compared with zero, any number that is zero just then will do.
 
+use crate::analysis::index::OpIndex;
 use crate::analysis::scan::Kind;
 use crate::model::bytes::carrier;
 use crate::model::call::Call;
@@ -28,7 +29,7 @@ const LONGEST_ORDER: u32 = 16;
 const REACH: usize = 8;
 
 /// Expands the call whose last op is at `at`, if it is such a one.
-pub(super) fn expand(unit: &mut Unit, at: usize) -> Option<()> {
+pub(super) fn expand(unit: &mut Unit, at: OpIndex) -> Option<()> {
     let (scan, inst) = (&*unit.scan, unit.scan.ops[at].inst);
     let &[first, second, last] = &scan.ops[scan.ops_of(at)] else { return None };
     let call = Call::decode(unit.func, inst).filter(|_| last.kind != Kind::Gone)?;

@@ -10,6 +10,7 @@
 
 use super::paths::stops;
 use crate::analysis::address::Base;
+use crate::analysis::index::OpIndex;
 use crate::analysis::scan::Kind;
 use crate::facts::{RefCounting, Symbol};
 use crate::limits;
@@ -29,7 +30,7 @@ pub(super) fn run(unit: &mut Unit) {
     unit.need_dominators();
     let facts = unit.around.callees.facts;
     // Backwards, so that inner pairs go first.
-    for at in (0..unit.scan.ops.len()).rev() {
+    for at in unit.scan.ops.keys().rev() {
         for runtime in &facts.runtimes {
             if let Some(object) = argument(unit, at, Some(&runtime.retain)) {
                 delay_retain(unit, runtime, at, object);
@@ -43,7 +44,7 @@ pub(super) fn run(unit: &mut Unit) {
 /// A plain call to `helper` with this many pointers, which returns at most one.
 fn call_to<'a>(
     unit: &'a Unit,
-    at: usize,
+    at: OpIndex,
     helper: Option<&Symbol>,
     pointers: usize,
 ) -> Option<Call<'a>> {
@@ -65,7 +66,7 @@ fn call_to<'a>(
     .then_some(call)
 }
 
-fn argument(unit: &Unit, at: usize, helper: Option<&Symbol>) -> Option<Value> {
+fn argument(unit: &Unit, at: OpIndex, helper: Option<&Symbol>) -> Option<Value> {
     Some(unit.func.dfg.resolve_aliases(call_to(unit, at, helper, 1)?.args[0]))
 }
 
@@ -75,12 +76,12 @@ fn is_retained(unit: &Unit, retain: Inst, object: Value, value: Value) -> bool {
     value == object || unit.func.dfg.inst_results(retain) == [value]
 }
 
-fn is_retain(unit: &Unit, runtime: &RefCounting, at: usize) -> bool {
+fn is_retain(unit: &Unit, runtime: &RefCounting, at: OpIndex) -> bool {
     argument(unit, unit.scan.ops_of(at).end - 1, Some(&runtime.retain)).is_some()
 }
 
 /// Whether a retain can happen after the op at `at` rather than before.
-fn can_pass(unit: &mut Unit, runtime: &RefCounting, at: usize) -> bool {
+fn can_pass(unit: &mut Unit, runtime: &RefCounting, at: OpIndex) -> bool {
     let op = &unit.scan.ops[at];
     let is_unknown_write = op.kind == Kind::Write && op.address.is_none();
     is_retain(unit, runtime, at)
@@ -88,7 +89,7 @@ fn can_pass(unit: &mut Unit, runtime: &RefCounting, at: usize) -> bool {
 }
 
 /// A frontend may read a count itself, as for copy-on-write, through any pointer.
-fn may_see_count(unit: &Unit, runtime: &RefCounting, at: usize) -> bool {
+fn may_see_count(unit: &Unit, runtime: &RefCounting, at: OpIndex) -> bool {
     let op = &unit.scan.ops[at];
     (op.is_reader() || op.is_writer())
         && unit.scan.is_visible(at, &unit.scan.places[at])
@@ -98,13 +99,13 @@ fn may_see_count(unit: &Unit, runtime: &RefCounting, at: usize) -> bool {
 fn delay_retain(
     unit: &mut Unit,
     runtime: &RefCounting,
-    retain: usize,
+    retain: OpIndex,
     object: Value,
 ) -> Option<()> {
     let [stop] = stops(unit, retain, |unit, at| can_pass(unit, runtime, at))?[..] else {
         return None;
     };
-    let mut sighted = SmallVec::<[usize; 4]>::new();
+    let mut sighted = SmallVec::<[OpIndex; 4]>::new();
     unit.scan
         .all_between(unit.cfg, retain, stop, |at| {
             sighted.extend(may_see_count(unit, runtime, at).then_some(at));
@@ -140,13 +141,15 @@ fn helper(unit: &Unit, symbol: &Symbol, signature: Signature) -> Option<Helper> 
 fn store_strong(
     unit: &mut Unit,
     runtime: &RefCounting,
-    (retain, new): (usize, Value),
-    (release, old): (usize, Value),
-    sighted: &[usize],
+    (retain, new): (OpIndex, Value),
+    (release, old): (OpIndex, Value),
+    sighted: &[OpIndex],
 ) -> Option<()> {
     let scan = &*unit.scan;
     let (load, block) = (scan.load_of(old)?, scan.ops_in(scan.ops[release].node()));
-    let store = (block.start..scan.ops_of(release).start)
+    let store = block
+        .start
+        .until(scan.ops_of(release).start)
         .rev()
         .find(|&at| scan.ops[at].kind != Kind::Gone)?;
     let (op, cell) = (scan.ops[store], scan.places[store]);
@@ -156,13 +159,13 @@ fn store_strong(
 // The cell holds a reference, and so is no count.
         && sighted.iter().all(|&at| at == load || at == store)
         && is_retained(unit, first, new, op.value())
-        && (block.start..store).contains(&load)
+        && block.start.until(store).contains(load)
         && store - load <= limits::CALL_DELAY_OPS
         && scan.places[load].is_same_range(&cell)
         && cell.guard == Base::ZERO
         && !scan.is_private(&cell)
         && !unit.func.dfg.has_results(last)
-        && (load + 1..store).all(|at| !scan.may_write(at, &cell) || is_retain(unit, runtime, at));
+        && (load + 1).until(store).all(|at| !scan.may_write(at, &cell) || is_retain(unit, runtime, at));
     let convention = Call::decode(unit.func, last)?.signature.call_conv;
     let fused = is_shaped.then(|| {
         helper(unit, runtime.store_strong.as_ref()?, signature(convention, &[I64, I64], &[]))
@@ -177,7 +180,7 @@ fn store_strong(
     Some(())
 }
 
-fn init_weak(unit: &mut Unit, runtime: &RefCounting, at: usize) {
+fn init_weak(unit: &mut Unit, runtime: &RefCounting, at: OpIndex) {
     let Some(&[cell, object]) = call_to(unit, at, runtime.init_weak.as_ref(), 2).map(|it| it.args)
     else {
         return;

@@ -15,6 +15,7 @@ mod tables;
 
 pub(crate) use results::reuse as reuse_results;
 
+use crate::analysis::index::OpIndex;
 use crate::analysis::scan::Kind;
 use crate::model::call::{Call, CallTarget};
 use crate::model::constant::definition;
@@ -24,7 +25,7 @@ use crate::unit::Unit;
 use cranelift_codegen::ir::{ExceptionTableData, InstructionData, Opcode};
 
 pub(crate) fn run(unit: &mut Unit) -> Changed {
-    for at in 0..unit.scan.ops.len() {
+    for at in unit.scan.ops.keys() {
         match unit.scan.ops[at].kind {
             Kind::Call { leaves: false } => {
                 remove_if_unused(unit, at);
@@ -46,7 +47,7 @@ pub(crate) fn run(unit: &mut Unit) -> Changed {
     Changed::USES.and(Changed::SLOTS).and(Changed::CALLEES)
 }
 
-fn remove_if_unused(unit: &mut Unit, at: usize) {
+fn remove_if_unused(unit: &mut Unit, at: OpIndex) {
     let (scan, inst) = (&*unit.scan, unit.scan.ops[at].inst);
     let is_idle = unit.func.dfg.inst_results(inst).iter().all(|&it| scan.uses(it) == 0)
         && !unit.func.dfg.insts[inst].opcode().is_terminator()
@@ -56,7 +57,7 @@ fn remove_if_unused(unit: &mut Unit, at: usize) {
     }
 }
 
-fn make_direct(unit: &mut Unit, at: usize) {
+fn make_direct(unit: &mut Unit, at: OpIndex) {
     let inst = unit.scan.ops[at].inst;
     if !unit.around.callees.program.data.is_empty()
         && let Some(CallTarget::Indirect(address)) =

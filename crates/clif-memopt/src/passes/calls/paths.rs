@@ -1,5 +1,6 @@
 //! Follows every path from a call to the first op that it cannot be delayed past.
 
+use crate::analysis::index::OpIndex;
 use crate::limits;
 use crate::unit::{Ahead, Unit};
 use smallvec::SmallVec;
@@ -8,10 +9,10 @@ use smallvec::SmallVec;
 /// after `start`, and after none of the others. There is no answer if a path goes round a loop.
 pub(super) fn stops(
     unit: &mut Unit,
-    start: usize,
-    mut can_pass: impl FnMut(&mut Unit, usize) -> bool,
-) -> Option<SmallVec<[usize; 2]>> {
-    let (mut stops, mut has_gap) = (SmallVec::<[usize; 2]>::new(), false);
+    start: OpIndex,
+    mut can_pass: impl FnMut(&mut Unit, OpIndex) -> bool,
+) -> Option<SmallVec<[OpIndex; 2]>> {
+    let (mut stops, mut has_gap) = (SmallVec::<[OpIndex; 2]>::new(), false);
     let from = unit.scan.point_after(start);
     unit.walk_forward(from, 1, limits::CALL_DELAY_OPS, |unit, ahead, pending| {
         match ahead {
@@ -30,6 +31,6 @@ pub(super) fn stops(
     })?;
     (!has_gap).then_some(())?;
     let follows =
-        |&stop: &usize| unit.scan.all_between(unit.cfg, start, stop, |at| !stops.contains(&at));
+        |&stop: &OpIndex| unit.scan.all_between(unit.cfg, start, stop, |at| !stops.contains(&at));
     stops.iter().all(follows).then_some(stops)
 }

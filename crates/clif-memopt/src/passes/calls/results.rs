@@ -6,7 +6,7 @@
 //! The facts say that the two values are equal, and only uses that the call dominates change.
 
 use crate::Map;
-use crate::analysis::cfg::Node;
+use crate::analysis::index::Node;
 use crate::analysis::scan::Kind;
 use crate::facts::FunctionFacts;
 use crate::model::call::Call;

@@ -5,6 +5,7 @@
 //! The module has defined the data as read-only, and a relocation there yields the same address
 //! as a `func_addr` of its target.
 
+use crate::analysis::index::OpIndex;
 use crate::analysis::scan::Kind;
 use crate::limits;
 use crate::model::access::Access;
@@ -40,7 +41,7 @@ pub(super) fn fold_callee(unit: &mut Unit, address: Value) -> Option<()> {
 }
 
 /// The load from constant data that gives `value`, and the pointer that it finds.
-fn loaded<'a>(unit: &Unit<'a>, value: Value, steps: u32) -> Option<(usize, &'a Pointee)> {
+fn loaded<'a>(unit: &Unit<'a>, value: Value, steps: u32) -> Option<(OpIndex, &'a Pointee)> {
     let at = unit.scan.load_of(unit.func.dfg.resolve_aliases(value))?;
     let op = &unit.scan.ops[at];
     let access = Access::of(&unit.func.dfg, op.inst);

@@ -6,6 +6,7 @@
 //! it must not be able to trap. A fill is moved past the copy that follows it only if the copy's
 //! source lies apart from it.
 
+use crate::analysis::index::OpIndex;
 use crate::analysis::scan::{Kind, UNKNOWN_SIZE};
 use crate::model::bytes::{Bytes, Part};
 use crate::rewrite::transfer::Transfer;
@@ -16,7 +17,7 @@ use cranelift_codegen::ir::InstBuilder;
 use cranelift_codegen::ir::types::I64;
 
 pub(super) fn run(unit: &mut Unit) {
-    for at in 0..unit.scan.ops.len() {
+    for at in unit.scan.ops.keys() {
         if unit.scan.ops[at].kind == Kind::Fill {
             keep_tail(unit, at);
         }
@@ -26,14 +27,14 @@ pub(super) fn run(unit: &mut Unit) {
     }
 }
 
-fn grow(unit: &mut Unit, fill: usize) {
+fn grow(unit: &mut Unit, fill: OpIndex) {
     let (op, mut range) = (unit.scan.ops[fill], unit.scan.places[fill]);
     let bytes = Bytes::filled_with(&unit.func.dfg, op.value());
     let mut call = Transfer::of(unit.func, op.inst);
     let block = unit.scan.ops_in(op.node());
-    let mut after = fill + 1..block.end;
-    let mut before_it = (block.start..fill).rev();
-    for side in [&mut after as &mut dyn Iterator<Item = usize>, &mut before_it] {
+    let mut after = (fill + 1).until(block.end);
+    let mut before_it = block.start.until(fill).rev();
+    for side in [&mut after as &mut dyn Iterator<Item = OpIndex>, &mut before_it] {
         for at in side {
             let (other, place, dfg) = (unit.scan.ops[at], unit.scan.places[at], &unit.func.dfg);
             let is_alike = match other.kind {
@@ -74,7 +75,7 @@ fn grow(unit: &mut Unit, fill: usize) {
 
 /// `memset(p, c, n); memcpy(p, q, m)` needs to fill only what lies beyond `m`. Dead store
 /// elimination does the same where both lengths are constant.
-fn keep_tail(unit: &mut Unit, fill: usize) {
+fn keep_tail(unit: &mut Unit, fill: OpIndex) {
     let (scan, op) = (&*unit.scan, unit.scan.ops[fill]);
     let (read, write) = (fill + 1, fill + 2);
     let is_overwritten = write < scan.ops_in(op.node()).end

@@ -16,6 +16,7 @@ mod source;
 mod temporaries;
 
 use crate::analysis::alias::Place;
+use crate::analysis::index::{OpIndex, Span};
 use crate::analysis::reset;
 use crate::analysis::scan::{Kind, Op};
 use crate::limits;
@@ -23,17 +24,16 @@ use crate::passes::Changed;
 use crate::rewrite::slots::{Moves, readdress, reset_moves};
 use crate::unit::Unit;
 use alloc::vec::Vec;
-use core::ops::Range;
 use cranelift_codegen::ir::StackSlot;
 use cranelift_entity::EntityRef;
 
 #[derive(Clone)]
 struct Copy {
     /// Its ops, with no others among them. Every read comes before any write that it may overlap.
-    ops: Range<usize>,
+    ops: Span<OpIndex>,
     /// The ops that read and write its first byte.
-    read: usize,
-    write: usize,
+    read: OpIndex,
+    write: OpIndex,
     from: Place,
     to: Place,
     /// Whether its loads have other users, or lie apart. Its ops are then only the stores.
@@ -50,14 +50,14 @@ impl Copy {
 pub(crate) struct Scratch {
     copies: Vec<Copy>,
     /// The ops on slots, by slot and then position.
-    slot_ops: Vec<(StackSlot, usize)>,
+    slot_ops: Vec<(StackSlot, OpIndex)>,
     moves: Moves,
     /// The slots whose ops no longer say what they do.
     is_changed: Vec<bool>,
 }
 
 impl Scratch {
-    fn ops_on(&self, slot: StackSlot) -> &[(StackSlot, usize)] {
+    fn ops_on(&self, slot: StackSlot) -> &[(StackSlot, OpIndex)] {
         let rest = &self.slot_ops[self.slot_ops.partition_point(|it| it.0 < slot)..];
         &rest[..rest.partition_point(|it| it.0 == slot)]
     }
@@ -100,9 +100,7 @@ fn round(unit: &mut Unit, scratch: &mut Scratch) {
     }
     let scan = &*unit.scan;
     scratch.slot_ops.clear();
-    scratch
-        .slot_ops
-        .extend(scan.ops.iter().enumerate().filter_map(|(at, op)| Some((scan.slot_of(op)?, at))));
+    scratch.slot_ops.extend(scan.ops.keyed().filter_map(|(at, op)| Some((scan.slot_of(op)?, at))));
     scratch.slot_ops.sort_unstable();
     reset_moves(&mut scratch.moves, unit.func);
     reset(&mut scratch.is_changed, unit.func.sized_stack_slots.len(), false);

@@ -9,6 +9,7 @@
 use super::temporaries::{alignment, needed_alignment};
 use super::{Copy, Scratch, may_be_tagged};
 use crate::analysis::alias::Place;
+use crate::analysis::index::OpIndex;
 use crate::analysis::scan::{Kind, Scan};
 use crate::facts::Role;
 use crate::limits;
@@ -36,7 +37,8 @@ pub(super) fn redirect_all(unit: &mut Unit, scratch: &Scratch, copy: &Copy) {
     {
         return;
     }
-    let later: SmallVec<[usize; limits::COPY_READERS]> = match scan.slot_of(&scan.ops[copy.write]) {
+    let later: SmallVec<[OpIndex; limits::COPY_READERS]> = match scan.slot_of(&scan.ops[copy.write])
+    {
         Some(slot) => {
             let ops = scratch.ops_on(slot);
             ops[ops.partition_point(|it| it.1 < copy.ops.end)..]
@@ -46,7 +48,7 @@ pub(super) fn redirect_all(unit: &mut Unit, scratch: &Scratch, copy: &Copy) {
                 .collect()
         }
         None if copy.is_call(unit) => {
-            (copy.ops.end..scan.ops.len()).take(limits::COPY_READERS).collect()
+            copy.ops.end.until(scan.ops.next_key()).take(limits::COPY_READERS).collect()
         }
         None => return,
     };
@@ -60,7 +62,7 @@ pub(super) fn redirect_all(unit: &mut Unit, scratch: &Scratch, copy: &Copy) {
 }
 
 /// Where in the copy's bytes the op at `at` reads, if it reads no others.
-fn offset_read(unit: &Unit, copy: &Copy, at: usize) -> Option<u32> {
+fn offset_read(unit: &Unit, copy: &Copy, at: OpIndex) -> Option<u32> {
     let (scan, op, place) = (&*unit.scan, &unit.scan.ops[at], &unit.scan.places[at]);
     if !op.is_reader()
         || op.is_volatile
@@ -95,13 +97,13 @@ fn offset_read(unit: &Unit, copy: &Copy, at: usize) -> Option<u32> {
     }
 }
 
-fn try_reader(unit: &mut Unit, copy: &Copy, at: usize, inside: u32) {
+fn try_reader(unit: &mut Unit, copy: &Copy, at: OpIndex, inside: u32) {
     let (scan, op) = (&*unit.scan, unit.scan.ops[at]);
     let size = if scan.places[at].is_sized() { op.size } else { copy.to.size };
     let [original, copied] = [copy.from, copy.to]
         .map(|it| if it.is_sized() { it.slice(inside.into(), size) } else { it });
-    let is_harmless = |it: usize| !scan.may_write(it, &original) && !scan.may_write(it, &copied);
-    let own = if op.kind == Kind::Read { scan.ops_of(at) } else { at..at };
+    let is_harmless = |it: OpIndex| !scan.may_write(it, &original) && !scan.may_write(it, &copied);
+    let own = if op.kind == Kind::Read { scan.ops_of(at) } else { at.until(at) };
     // A by-value argument is copied before the callee starts.
     let is_by_value = Call::decode(unit.func, op.inst).is_some_and(|call| {
         matches!(
@@ -132,7 +134,7 @@ fn try_reader(unit: &mut Unit, copy: &Copy, at: usize, inside: u32) {
 }
 
 /// Makes a load at a variable offset in the copy read the original at that offset.
-fn index_original(unit: &mut Unit, copy: &Copy, at: usize) -> Option<()> {
+fn index_original(unit: &mut Unit, copy: &Copy, at: OpIndex) -> Option<()> {
     let (scan, dfg, op) = (&*unit.scan, &unit.func.dfg, unit.scan.ops[at]);
     let slot = scan.slot_of(&op).filter(|&it| Some(it) == scan.slot_of(&scan.ops[copy.write]))?;
     let object = Scan::slot_object(slot);
@@ -158,7 +160,8 @@ fn index_original(unit: &mut Unit, copy: &Copy, at: usize) -> Option<()> {
     }
     let start =
         scan.origin(address).offset().filter(|_| scan.origin(address).object() == Some(object))?;
-    let is_harmless = |it: usize| !scan.may_write(it, &copy.from) && !scan.may_write(it, &copy.to);
+    let is_harmless =
+        |it: OpIndex| !scan.may_write(it, &copy.from) && !scan.may_write(it, &copy.to);
     (unit.gate.spend(32) && scan.all_between(unit.cfg, copy.ops.end - 1, at, is_harmless))
         .then_some(())?;
     unit.allow(Rule::LoadFromOriginal, op.inst).then_some(())?;
@@ -175,7 +178,7 @@ fn index_original(unit: &mut Unit, copy: &Copy, at: usize) -> Option<()> {
 }
 
 /// Makes sure that the copy at `at` may read `original`, by making it a move if need be.
-fn keep_apart(unit: &mut Unit, at: usize, original: &Place) -> bool {
+fn keep_apart(unit: &mut Unit, at: OpIndex, original: &Place) -> bool {
     let call = Transfer::of(unit.func, unit.scan.ops[at].inst);
     if !unit.scan.may_alias(original, &unit.scan.places[at + 1]) || unit.scan.ops[at + 1].is_move {
         return true;

@@ -3,6 +3,7 @@
 use super::Copy;
 use crate::analysis::accessible::Permission;
 use crate::analysis::address::Base;
+use crate::analysis::index::OpIndex;
 use crate::analysis::scan::{Kind, Op, Scan};
 use crate::unit::Unit;
 use alloc::vec::Vec;
@@ -23,12 +24,19 @@ pub(super) fn may_find(scan: &Scan) -> bool {
 
 pub(super) fn find(unit: &Unit, copies: &mut Vec<Copy>) {
     copies.clear();
-    let (scan, mut at) = (&*unit.scan, 0);
-    while at < scan.ops.len() {
+    let (scan, mut at) = (&*unit.scan, OpIndex::FIRST);
+    while at < scan.ops.next_key() {
         let copy = match scan.ops[at].kind {
             Kind::CopyFrom => {
                 let (from, to) = (scan.places[at], scan.places[at + 1]);
-                Some(Copy { ops: at..at + 2, read: at, write: at + 1, from, to, is_loose: false })
+                Some(Copy {
+                    ops: at.through(at + 1),
+                    read: at,
+                    write: at + 1,
+                    from,
+                    to,
+                    is_loose: false,
+                })
             }
             Kind::Load if scan.uses(scan.ops[at].value()) == 1 => run_from(unit, at),
             Kind::Store => stores_from(unit, at),
@@ -41,16 +49,16 @@ pub(super) fn find(unit: &Unit, copies: &mut Vec<Copy>) {
 
 /// The longest run of stores from `first` on that fill a slot upwards with what earlier loads of
 /// their block took from one range. That is what promotion leaves of a chain of copies.
-fn stores_from(unit: &Unit, first: usize) -> Option<Copy> {
+fn stores_from(unit: &Unit, first: OpIndex) -> Option<Copy> {
     let scan = &*unit.scan;
     let (read, node) = (scan.load_of(scan.ops[first].value())?, scan.ops[first].node());
     scan.slot_of(&scan.ops[first])?;
     let (mut size, mut earliest, mut end) = (0, read, first);
-    for at in first..scan.ops_in(node).end.min(first + LONGEST_RUN) {
+    for at in first.until(scan.ops_in(node).end).take(LONGEST_RUN) {
         let load = (scan.ops[at].kind == Kind::Store)
             .then(|| scan.load_of(scan.ops[at].value()))
             .flatten();
-        let is_next = |start: usize, it: usize| {
+        let is_next = |start: OpIndex, it: OpIndex| {
             let (op, place) = (&scan.ops[it], &scan.places[it]);
             scan.places[start].distance_to(place) == Some(size.into())
                 && (op.node(), place.guard) == (node, Base::ZERO)
@@ -63,12 +71,19 @@ fn stores_from(unit: &Unit, first: usize) -> Option<Copy> {
     let (from, to) = (scan.places[read].slice(0, size), scan.places[first].slice(0, size));
     let is_intact = size > 0
         && end - earliest <= 4 * LONGEST_RUN
-        && (earliest..end).all(|at| !scan.may_write(at, &from));
-    is_intact.then_some(Copy { ops: first..end, read, write: first, from, to, is_loose: true })
+        && earliest.until(end).all(|at| !scan.may_write(at, &from));
+    is_intact.then_some(Copy {
+        ops: first.until(end),
+        read,
+        write: first,
+        from,
+        to,
+        is_loose: true,
+    })
 }
 
 /// The longest run that starts with the load at `first`, goes upwards, and has a slot at one end.
-fn run_from(unit: &Unit, first: usize) -> Option<Copy> {
+fn run_from(unit: &Unit, first: OpIndex) -> Option<Copy> {
     let scan = &*unit.scan;
     let is_plain = |op: &Op, place| {
         (op.trap.is_none()
@@ -81,7 +96,7 @@ fn run_from(unit: &Unit, first: usize) -> Option<Copy> {
     };
     let end = scan.ops_in(scan.ops[first].node()).end.min(first + LONGEST_RUN);
     let (mut loaded, mut stored, mut write, mut copy) = (0, 0, None, None);
-    for at in first..end {
+    for at in first.until(end) {
         let (op, place) = (&scan.ops[at], &scan.places[at]);
         match op.kind {
             Kind::Load
@@ -89,7 +104,7 @@ fn run_from(unit: &Unit, first: usize) -> Option<Copy> {
                     && scan.uses(op.value()) == 1
                     && scan.places[first].distance_to(place) == Some(loaded.into()) =>
             {
-                let written = write.map(|it: usize| scan.places[it].slice(0, stored));
+                let written = write.map(|it: OpIndex| scan.places[it].slice(0, stored));
                 if written.is_some_and(|it| scan.may_alias(&it, place)) {
                     break;
                 }
@@ -98,7 +113,7 @@ fn run_from(unit: &Unit, first: usize) -> Option<Copy> {
             Kind::Store if is_plain(op, place) => {
                 let source = scan.load_of(op.value()).filter(|&it| it >= first);
                 let start = *write.get_or_insert(at);
-                let is_next = |from: usize, it: usize| {
+                let is_next = |from: OpIndex, it: OpIndex| {
                     scan.places[from].distance_to(&scan.places[it]) == Some(stored.into())
                 };
                 if !source.is_some_and(|it| is_next(first, it)) || !is_next(start, at) {
@@ -109,7 +124,7 @@ fn run_from(unit: &Unit, first: usize) -> Option<Copy> {
                     let (from, to) =
                         (scan.places[first].slice(0, stored), scan.places[start].slice(0, stored));
                     copy = Some(Copy {
-                        ops: first..at + 1,
+                        ops: first.through(at),
                         read: first,
                         write: start,
                         from,

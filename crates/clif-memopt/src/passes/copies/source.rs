@@ -7,6 +7,7 @@
 //! throughout, a fill writes the same. A move between ranges that cannot overlap is a copy.
 
 use super::Copy;
+use crate::analysis::index::Node;
 use crate::analysis::paths::{Verdict, Walked};
 use crate::analysis::scan::Kind;
 use crate::facts::Role;
@@ -67,7 +68,7 @@ fn repeated_byte(unit: &Unit, copy: &Copy, call: Transfer) -> Option<Byte> {
     };
     // What the fill leaves out may be bytes that were never written.
     let rest_is_unwritten = || {
-        let walked = scan.walk_back(unit.cfg, scan.point(writer), 0, |at| {
+        let walked = scan.walk_back(unit.cfg, scan.point(writer), Node::ENTRY, |at| {
             if scan.may_write(at, from) { Verdict::Fail } else { Verdict::Continue }
         });
         scan.is_in_slot(from)

@@ -11,8 +11,8 @@
 
 use super::{Copy, Scratch, may_be_tagged};
 use crate::analysis::accessible::{Permission, byte_mask};
-use crate::analysis::cfg::Node;
 use crate::analysis::conflicts::{Direction, Move};
+use crate::analysis::index::{Node, OpIndex};
 use crate::analysis::scan::{Kind, ObjectData, Scan};
 use crate::limits;
 use crate::rewrite::slots::can_redirect;
@@ -24,7 +24,7 @@ use cranelift_codegen::ir::{Function, StackSlot, Value};
 use cranelift_entity::EntityRef;
 use smallvec::SmallVec;
 
-type Positions = SmallVec<[usize; 16]>;
+type Positions = SmallVec<[OpIndex; 16]>;
 
 /// A slot at one end of a copy.
 struct End {
@@ -38,7 +38,7 @@ struct End {
 }
 
 impl End {
-    fn new(unit: &Unit, scratch: &Scratch, copy: &Copy, at: usize) -> Option<Self> {
+    fn new(unit: &Unit, scratch: &Scratch, copy: &Copy, at: OpIndex) -> Option<Self> {
         let op = &unit.scan.ops[at];
         let (slot, offset) = (unit.scan.slot_of(op)?, op.origin.offset()?.into());
         let (all, data) = (scratch.ops_on(slot), unit.scan.objects[Scan::slot_object(slot)]);
@@ -52,7 +52,7 @@ impl End {
         {
             return None;
         }
-        let others = all.iter().map(|it| it.1).filter(|it| !copy.ops.contains(it));
+        let others = all.iter().map(|it| it.1).filter(|&it| !copy.ops.contains(it));
         let (markers, ops) = others.partition(|&it| unit.scan.ops[it].kind == Kind::Reset);
         Some(Self { slot, data, offset, ops, markers })
     }
@@ -81,7 +81,7 @@ pub(super) fn needed_alignment(unit: &Unit, slot: StackSlot, is_relied_on: bool)
 }
 
 /// The alignment that an op's address surely has.
-pub(super) fn alignment(unit: &Unit, at: usize) -> u32 {
+pub(super) fn alignment(unit: &Unit, at: OpIndex) -> u32 {
     let op = &unit.scan.ops[at];
     match (unit.scan.slot_of(op), op.origin.offset()) {
         (Some(slot), Some(offset)) => {
@@ -127,10 +127,10 @@ fn is_fresh(unit: &Unit, copy: &Copy, source: &End) -> bool {
     }
     // What happens before a loop that holds the copy is not repeated with it.
     let is_in_same_round = |start: Node| {
-        node.saturating_sub(start) < limits::TEMPORARY_OPS
-            && !(start + 1..=node).any(|it| unit.cfg.is_header(it))
+        node < start + limits::TEMPORARY_OPS
+            && !(start + 1).through(node).any(|it| unit.cfg.is_header(it))
     };
-    let is_start_of_life = |&it: &usize| {
+    let is_start_of_life = |&it: &OpIndex| {
         it < first
             && unit.around.lifetimes[&scan.ops[it].inst].begins
             && is_in_same_round(scan.ops[it].node())
@@ -153,7 +153,7 @@ fn is_fresh(unit: &Unit, copy: &Copy, source: &End) -> bool {
         }
     }
     let needed = if copy.from.size <= 64 { byte_mask(0, copy.from.size) } else { u64::MAX };
-    let is_dominated = |&at: &usize| unit.dominators.dominates(home, scan.ops[at].node());
+    let is_dominated = |&at: &OpIndex| unit.dominators.dominates(home, scan.ops[at].node());
     written & needed == needed
         && is_in_same_round(home)
         && source.is_covered(copy.from.size)
@@ -171,9 +171,9 @@ fn live_on(
     let (scan, node) = (&*unit.scan, unit.scan.ops[copy.read].node());
     let shift = source.offset - target.offset;
     let follows =
-        |&at: &usize| at >= copy.ops.end && unit.dominators.dominates(node, scan.ops[at].node());
+        |&at: &OpIndex| at >= copy.ops.end && unit.dominators.dominates(node, scan.ops[at].node());
     let is_in_cycle = !unit.cfg.cycle_span(node).is_empty();
-    let escapes_late = target.data.exposed_from as usize >= copy.ops.end && !target.data.is_chosen;
+    let escapes_late = target.data.exposed_from >= copy.ops.end && !target.data.is_chosen;
     if !target.is_covered(copy.to.size)
         || !target.ops.iter().all(follows)
         || !escapes_late
@@ -203,7 +203,7 @@ fn live_on(
 
 /// Whether the source's next op, at `next`, overwrites all that was copied once the destination
 /// is done with, as in `state = step(state)`.
-fn is_replaced_by(unit: &Unit, copy: &Copy, target: &End, next: usize) -> bool {
+fn is_replaced_by(unit: &Unit, copy: &Copy, target: &End, next: OpIndex) -> bool {
     let (scan, op) = (&*unit.scan, &unit.scan.ops[next]);
     matches!(op.kind, Kind::Store | Kind::CopyTo | Kind::Fill)
         && op.node() == scan.ops[copy.read].node()
@@ -223,7 +223,7 @@ fn build_in_place(unit: &mut Unit, copy: &Copy, source: &End) -> bool {
     let scan = &*unit.scan;
     let (write, node) = (scan.ops[copy.write], scan.ops[copy.write].node());
     let Some(first) = source.ops.first().map(|&it| scan.ops_of(it).start) else { return false };
-    let is_movable = |&at: &usize| {
+    let is_movable = |&at: &OpIndex| {
         at < copy.ops.start
             && scan.ops[at].origin.offset().is_some()
             && can_redirect(unit.func, scan, &scan.ops[at])
@@ -255,12 +255,13 @@ fn build_in_place(unit: &mut Unit, copy: &Copy, source: &End) -> bool {
             scan.point(first),
             &copy.to,
             Permission::Write,
-        ) || (first..copy.ops.start)
+        ) || first
+            .until(copy.ops.start)
             .all(|at| !unit.may_leave(at) && !unit.scan.ops[at].may_unmap()));
     let moved = Move::write(copy.to, Direction::Earlier);
     // A handler in this function could read the destination, but a `try_call` ends its block.
     if !is_writable
-        || (first..copy.ops.start).any(|at| unit.conflicts(&moved, at))
+        || first.until(copy.ops.start).any(|at| unit.conflicts(&moved, at))
         || !unit.allow(Rule::BuildInPlace, write.inst)
     {
         return false;

@@ -1,8 +1,8 @@
 //! The forward search for anything that observes a write.
 
 use crate::analysis::alias::Place;
-use crate::analysis::cfg::Node;
 use crate::analysis::conflicts::{Direction, Move};
+use crate::analysis::index::{Node, OpIndex};
 use crate::analysis::scan::Kind;
 use crate::limits;
 use crate::model::access::Access;
@@ -23,7 +23,7 @@ pub(super) struct Search {
 
 /// The write under examination.
 struct Write {
-    at: usize,
+    at: OpIndex,
     place: Place,
     share: u32,
     can_trap: bool,
@@ -31,7 +31,7 @@ struct Write {
     /// The shares that something may observe.
     observed: Shares,
     /// The stores that would trap in its stead.
-    stand_ins: SmallVec<[usize; 2]>,
+    stand_ins: SmallVec<[OpIndex; 2]>,
     is_overwritten: bool,
 }
 
@@ -67,7 +67,7 @@ impl Search {
     }
 
     /// The rule by which the write at `at` is dead, if it is. A copy or fill may be trimmed.
-    pub(super) fn examine(&mut self, unit: &mut Unit, at: usize) -> Option<Rule> {
+    pub(super) fn examine(&mut self, unit: &mut Unit, at: OpIndex) -> Option<Rule> {
         let place = unit.scan.places[at];
         let share =
             if place.is_sized() { place.size.div_ceil(Shares::BITS).max(1) } else { place.size };
@@ -134,7 +134,7 @@ fn can_follow(unit: &Unit, write: &Write, from: Node, to: Node) -> bool {
     // Another thread may read an escaped slot while a loop waits for it.
     let may_loop = || {
         scan.is_in_slot(place)
-            && scan.def_node(place) == 0
+            && scan.def_node(place) == Node::ENTRY
             && !scan.is_visible(scan.ops_in(from).end, place)
     };
     // A store before a loop proves the loop's stores safe, so it is worth more than they are.
@@ -143,7 +143,7 @@ fn can_follow(unit: &Unit, write: &Write, from: Node, to: Node) -> bool {
 
 /// Takes the pending shares past one op, and returns those that are still undecided.
 #[inline]
-fn pass(unit: &mut Unit, write: &mut Write, at: usize, mut pending: Shares) -> Shares {
+fn pass(unit: &mut Unit, write: &mut Write, at: OpIndex, mut pending: Shares) -> Shares {
     let (op, place) = (unit.scan.ops[at], write.place);
     if op.kind == Kind::Gone {
         return pending;
@@ -206,8 +206,8 @@ fn pass(unit: &mut Unit, write: &mut Write, at: usize, mut pending: Shares) -> S
 }
 
 /// Whether both are copies or fills with one destination and one variable length.
-fn is_as_long(unit: &Unit, write: &Write, at: usize) -> bool {
-    let length = |at: usize| Transfer::of(unit.func, unit.scan.ops[at].inst).length;
+fn is_as_long(unit: &Unit, write: &Write, at: OpIndex) -> bool {
+    let length = |at: OpIndex| Transfer::of(unit.func, unit.scan.ops[at].inst).length;
     // Round a loop, the same value may be another number.
     !write.place.is_sized()
         && unit.scan.ops[at].node() == unit.scan.ops[write.at].node()
@@ -218,7 +218,7 @@ fn is_as_long(unit: &Unit, write: &Write, at: usize) -> bool {
 }
 
 /// Whether the op at `at` overwrites the write, and traps exactly when that would have.
-fn traps_in_its_place(unit: &Unit, write: &Write, at: usize) -> bool {
+fn traps_in_its_place(unit: &Unit, write: &Write, at: OpIndex) -> bool {
     let (op, place) = (&unit.scan.ops[at], &unit.scan.places[at]);
     op.kind == Kind::Store
         && place.is_same_range(&write.place)

@@ -19,6 +19,7 @@
 mod dead;
 mod unchanged;
 
+use crate::analysis::index::OpIndex;
 use crate::analysis::reset;
 use crate::analysis::scan::Kind;
 use crate::analysis::traffic::Traffic;
@@ -49,19 +50,19 @@ pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) -> Changed {
         scratch.readers[object.index()] += 1;
     }
     reset(&mut scratch.fillers, unit.scan.objects.len(), 0);
-    for (at, op) in unit.scan.ops.iter().enumerate() {
+    for (at, op) in unit.scan.ops.keyed() {
         if let Some(object) = op.origin.object().filter(|_| may_leave_secret(unit, at)) {
             scratch.fillers[object.index()] += 1;
         }
     }
     let mut unread_zeros = Vec::new();
     scratch.search.reset();
-    let is_removable = |unit: &Unit, at: usize| {
+    let is_removable = |unit: &Unit, at: OpIndex| {
         matches!(unit.scan.ops[at].kind, Kind::Store | Kind::Fill | Kind::CopyTo)
     };
     // Going backwards, a dead copy no longer keeps the stores to its source alive.
     scratch.traffic.reset(unit.scan);
-    for at in (0..unit.scan.ops.len()).rev() {
+    for at in unit.scan.ops.keys().rev() {
         let (op, place) = (&unit.scan.ops[at], &unit.scan.places[at]);
         let may_die =
             op.is_writer() && (scratch.traffic.note(place) || unit.scan.may_go_unseen(place));
@@ -95,7 +96,7 @@ pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) -> Changed {
         }
     }
     scratch.traffic.reset(unit.scan);
-    for at in 0..unit.scan.ops.len() {
+    for at in unit.scan.ops.keys() {
         if scratch.traffic.note(&unit.scan.places[at])
             && is_removable(unit, at)
             && let Some(rule) = unchanged::examine(unit, at)
@@ -106,19 +107,19 @@ pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) -> Changed {
     Changed::USES.and_if(unit.scan.census.allocations > 0, Changed::CALLS)
 }
 
-fn writes_zeros(unit: &Unit, at: usize) -> bool {
+fn writes_zeros(unit: &Unit, at: OpIndex) -> bool {
     let op = &unit.scan.ops[at];
     matches!(op.kind, Kind::Store | Kind::Fill) && is_zero(&unit.func.dfg, op.value())
 }
 
-fn may_leave_secret(unit: &Unit, at: usize) -> bool {
+fn may_leave_secret(unit: &Unit, at: OpIndex) -> bool {
     let op = &unit.scan.ops[at];
     matches!(op.kind, Kind::Store | Kind::Fill | Kind::CopyTo | Kind::Write)
         && op.origin.object().is_some_and(|it| unit.scan.objects[it].is_distinct())
         && !writes_zeros(unit, at)
 }
 
-fn delete(unit: &mut Unit, at: usize, rule: Rule) -> bool {
+fn delete(unit: &mut Unit, at: OpIndex, rule: Rule) -> bool {
     let is_allowed = unit.allow(rule, unit.scan.ops[at].inst);
     if is_allowed {
         unit.remove_op(at);

@@ -1,6 +1,7 @@
 //! Finds writes of what the memory already holds.
 
 use crate::analysis::contents::{Contents, Within};
+use crate::analysis::index::OpIndex;
 use crate::analysis::scan::Kind;
 use crate::limits;
 use crate::model::bytes::{Bytes, Part};
@@ -11,7 +12,7 @@ use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{InstructionData, Value};
 
 /// The rule by which the write at `at` changes nothing, if it does.
-pub(super) fn examine(unit: &mut Unit, at: usize) -> Option<Rule> {
+pub(super) fn examine(unit: &mut Unit, at: OpIndex) -> Option<Rule> {
     if !unit.gate.spend(limits::OLD_CONTENTS_STEPS as usize / 2) {
         return None;
     }
@@ -23,7 +24,7 @@ pub(super) fn examine(unit: &mut Unit, at: usize) -> Option<Rule> {
     rule.filter(|_| !unit.may_leave(at))
 }
 
-fn store(unit: &mut Unit, at: usize) -> Option<Rule> {
+fn store(unit: &mut Unit, at: OpIndex) -> Option<Rule> {
     let (op, place) = (unit.scan.ops[at], unit.scan.places[at]);
     let value = op.value();
     if let Some(load) = unit.scan.load_of(value)
@@ -56,7 +57,7 @@ fn store(unit: &mut Unit, at: usize) -> Option<Rule> {
 }
 
 /// Whether the branch into the store's block found two integers equal.
-fn was_found_equal(unit: &Unit, at: usize, old: Value, new: Value) -> bool {
+fn was_found_equal(unit: &Unit, at: OpIndex, old: Value, new: Value) -> bool {
     let dfg = &unit.func.dfg;
     let &[edge] = unit.cfg.predecessors(unit.scan.ops[at].node()) else { return false };
     let InstructionData::Brif { arg: test, .. } = dfg.insts[edge.branch] else { return false };
@@ -73,7 +74,7 @@ fn was_found_equal(unit: &Unit, at: usize, old: Value, new: Value) -> bool {
     }
 }
 
-fn fill(unit: &mut Unit, at: usize) -> Option<Rule> {
+fn fill(unit: &mut Unit, at: OpIndex) -> Option<Rule> {
     let (scan, dfg) = (&*unit.scan, &unit.func.dfg);
     let (place, bytes) = (&scan.places[at], Bytes::filled_with(dfg, scan.ops[at].value()));
     let writer = scan.last_writer(unit.cfg, at, place)?;

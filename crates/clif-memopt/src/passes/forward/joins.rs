@@ -4,10 +4,10 @@ use super::{is_cheap, splits_update};
 use crate::Map;
 use crate::analysis::address::Base;
 use crate::analysis::alias::Place;
-use crate::analysis::cfg::{Cfg, Node};
+use crate::analysis::cfg::Cfg;
 use crate::analysis::contents::{Contents, Within};
+use crate::analysis::index::{Node, OpIndex, Table};
 use crate::analysis::pressure::room_at_join;
-use crate::analysis::reset;
 use crate::limits;
 use crate::model::access::Access;
 use crate::model::bytes::{Bytes, Part, Parts};
@@ -23,7 +23,7 @@ const UNSEEN: u8 = u8::MAX;
 #[derive(Clone, Copy)]
 pub(super) struct Query {
     /// The position of the load.
-    pub(super) at: usize,
+    pub(super) at: OpIndex,
     /// The nearest join above it, since which nothing has touched the bytes.
     pub(super) join: Node,
     pub(super) steps: u32,
@@ -69,24 +69,24 @@ pub(super) struct JoinSearch {
     pub(super) found: Vec<Parts>,
     /// The nodes whose ends were searched.
     ends: Vec<(Node, Offer, Option<u32>)>,
-    end_of: Vec<u8>,
+    end_of: Table<Node, u8>,
     /// The visits in the order of their nodes.
     pub(super) order: Vec<usize>,
-    blocker: Option<usize>,
+    blocker: Option<OpIndex>,
     met_poll: bool,
     /// Whether some path waits for another thread. A frontend may have put its first test before
     /// the loop, so the load is then made anew on every path.
     met_wait: bool,
 
     /// For each removed load that may now trap on an edge, the last join that has such an edge.
-    pub(super) moved_traps: Map<usize, Node>,
+    pub(super) moved_traps: Map<OpIndex, Node>,
     /// The first join from which the present load can be anticipated without overtaking one of those.
     pub(super) earliest: Node,
 }
 
 impl JoinSearch {
     pub(super) fn reset(&mut self, cfg: &Cfg) {
-        reset(&mut self.end_of, cfg.len(), UNSEEN);
+        self.end_of.reset(cfg.len(), UNSEEN);
         self.moved_traps.clear();
     }
 
@@ -95,7 +95,7 @@ impl JoinSearch {
     pub(super) fn solve(
         &mut self,
         unit: &mut Unit,
-        carried: &Map<usize, u32>,
+        carried: &Map<OpIndex, u32>,
         mut query: Query,
     ) -> Option<(Parts, Option<u32>)> {
         unit.need_loops();
@@ -122,7 +122,7 @@ impl JoinSearch {
                 && !unit.cfg.is_header(it.node)
                 && room_at_join(unit.func, unit.cfg, unit.scan, unit.target, it.node) == 0
         };
-        let from_join = unit.scan.ops_in(query.join).start..query.at;
+        let from_join = unit.scan.ops_in(query.join).start.until(query.at);
         if depth.is_none()
             && (self.visits.iter().any(is_crowded) || !unit.hold_register(from_join, ty))
         {
@@ -142,7 +142,7 @@ impl JoinSearch {
     }
 
     /// Fails early if the edges into the join alone rule out a gain.
-    fn explore(&mut self, unit: &mut Unit, carried: &Map<usize, u32>, query: &mut Query) -> bool {
+    fn explore(&mut self, unit: &mut Unit, carried: &Map<OpIndex, u32>, query: &mut Query) -> bool {
         self.visits.clear();
         self.edges.clear();
         self.found.clear();
@@ -179,7 +179,7 @@ impl JoinSearch {
     fn arrival(
         &mut self,
         unit: &mut Unit,
-        carried: &Map<usize, u32>,
+        carried: &Map<OpIndex, u32>,
         query: &mut Query,
         visit: usize,
         which: usize,
@@ -218,12 +218,12 @@ impl JoinSearch {
     }
 
     /// A load that Cranelift itself may move is typically a heap's base, which every access needs.
-    fn has_room(&mut self, unit: &mut Unit, at: usize, header: Node) -> bool {
+    fn has_room(&mut self, unit: &mut Unit, at: OpIndex, header: Node) -> bool {
         let access = Access::of(&unit.func.dfg, unit.scan.ops[at].inst);
         access.flags.can_move() || unit.spare_registers(header, access.ty) > 0
     }
 
-    fn may_carry(&mut self, unit: &mut Unit, at: usize, depth: u32) -> bool {
+    fn may_carry(&mut self, unit: &mut Unit, at: OpIndex, depth: u32) -> bool {
         let may = unit.may_carry(at, depth);
         self.met_poll |= !may;
         may
@@ -234,7 +234,7 @@ impl JoinSearch {
         &mut self,
         unit: &mut Unit,
         query: &mut Query,
-        carried: &Map<usize, u32>,
+        carried: &Map<OpIndex, u32>,
         node: Node,
         which: usize,
         param: usize,
@@ -253,7 +253,7 @@ impl JoinSearch {
     fn search_end(
         &mut self,
         unit: &mut Unit,
-        carried: &Map<usize, u32>,
+        carried: &Map<OpIndex, u32>,
         query: &mut Query,
         node: Node,
         place: &Place,

@@ -25,6 +25,7 @@ mod values;
 use crate::Map;
 use crate::analysis::address::Base;
 use crate::analysis::contents::{Contents, Search, Within};
+use crate::analysis::index::{Node, OpIndex, Span};
 use crate::analysis::pressure::needs_register;
 use crate::analysis::scan::{Kind, Scan};
 use crate::analysis::traffic::Traffic;
@@ -38,7 +39,6 @@ use crate::rewrite::assemble::loaded;
 use crate::rewrite::values::before;
 use crate::rule::Rule;
 use crate::unit::Unit;
-use core::ops::Range;
 use cranelift_codegen::ir::{InstructionData, Value};
 
 /// The most pieces that are joined in place of one load.
@@ -48,7 +48,7 @@ const MOST_PARTS: usize = 4;
 pub(crate) struct Scratch {
     traffic: Traffic,
     /// For each removed load whose value goes round a loop, the depth of the outermost such loop.
-    carried: Map<usize, u32>,
+    carried: Map<OpIndex, u32>,
     changed: Changed,
     joins: joins::JoinSearch,
 }
@@ -63,7 +63,7 @@ pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) -> Changed {
     scratch.carried.clear();
     scratch.joins.reset(unit.cfg);
     scratch.changed = Changed::USES;
-    for at in 0..unit.scan.ops.len() {
+    for at in unit.scan.ops.keys() {
         unit.relocate(at);
         let is_repeated = scratch.traffic.note(&unit.scan.places[at]);
         if unit.scan.ops[at].kind != Kind::Load {
@@ -81,16 +81,16 @@ pub(crate) fn run(unit: &mut Unit, scratch: &mut Scratch) -> Changed {
 
 /// Whether a load's address may be the same as on the last round of a loop, or differ by edge.
 #[inline]
-fn may_come_by_edge(unit: &Unit, at: usize) -> bool {
+fn may_come_by_edge(unit: &Unit, at: OpIndex) -> bool {
     let (node, place) = (unit.scan.ops[at].node(), &unit.scan.places[at]);
     let (def_node, leaf) = (unit.scan.def_node(place), unit.scan.addresses.bases[place.base].leaf);
-    let is_joined = def_node > 0
+    let is_joined = def_node > Node::ENTRY
         && !unit.cfg.is_header(def_node.min(node))
         && leaf.expand().is_some_and(|it| unit.func.dfg.value_def(it).inst().is_none());
     is_joined || (!unit.cfg.cycle_span(node).is_empty() && def_node < node)
 }
 
-fn forward(unit: &mut Unit, scratch: &mut Scratch, at: usize) {
+fn forward(unit: &mut Unit, scratch: &mut Scratch, at: OpIndex) {
     let (op, place) = (unit.scan.ops[at], unit.scan.places[at]);
     if unit.scan.is_probe(&op) && !unit.cfg.cycle_span(op.node()).is_empty() {
         return unit.gate.blocked(op.inst, Obstacle::Poll, None);
@@ -108,7 +108,7 @@ fn forward(unit: &mut Unit, scratch: &mut Scratch, at: usize) {
             if depth.is_some_and(|it| !unit.may_carry(at, it)) {
                 return unit.gate.blocked(op.inst, Obstacle::Poll, None);
             }
-            if !keep_alive(unit, &parts, source..at) {
+            if !keep_alive(unit, &parts, source.until(at)) {
                 return unit.gate.blocked(op.inst, Obstacle::Unprofitable, None);
             }
             scratch.carried.extend(depth.map(|it| (at, it)));
@@ -122,12 +122,14 @@ fn forward(unit: &mut Unit, scratch: &mut Scratch, at: usize) {
             );
         }
         Contents::Known(..) => unit.gate.blocked(op.inst, Obstacle::Unprofitable, None),
-        Contents::Untouched(0) if unit.scan.is_in_slot(&place) && place.guard == Base::ZERO => {
+        Contents::Untouched(Node::ENTRY)
+            if unit.scan.is_in_slot(&place) && place.guard == Base::ZERO =>
+        {
             finish(unit, scratch, at, Rule::ForwardStore, &[]);
         }
         Contents::Clobbered(_) | Contents::Untouched(_) => {
             let last_join = match contents {
-                Contents::Untouched(join) if join > 0 && !unit.is_fast() => Some(join),
+                Contents::Untouched(join) if join > Node::ENTRY && !unit.is_fast() => Some(join),
                 _ => None,
             };
             if let Contents::Clobbered(by) = contents {
@@ -153,7 +155,7 @@ fn forward(unit: &mut Unit, scratch: &mut Scratch, at: usize) {
 
 /// Finds registers for the values in `parts` during some ops, if there are any to spare.
 /// Constants and the addresses of slots need none.
-fn keep_alive(unit: &mut Unit, parts: &[Part], ops: Range<usize>) -> bool {
+fn keep_alive(unit: &mut Unit, parts: &[Part], ops: Span<OpIndex>) -> bool {
     parts.iter().all(|part| match part.bytes {
         Bytes::Of { value, .. }
             if needs_register(unit.func, value) && !unit.scan.is_slot_address(value) =>
@@ -170,7 +172,7 @@ fn is_cheap(parts: &Parts) -> bool {
 
 /// x86-64 updates memory in one instruction if nothing else wants the new value. Losing that in a
 /// loop costs more than a load after it.
-fn splits_update(unit: &mut Unit, source: usize, load: usize) -> bool {
+fn splits_update(unit: &mut Unit, source: OpIndex, load: OpIndex) -> bool {
     let (scan, op) = (&*unit.scan, &unit.scan.ops[source]);
     let nodes = (op.node(), scan.ops[load].node());
     if !unit.target.is_x64
@@ -199,20 +201,20 @@ fn splits_update(unit: &mut Unit, source: usize, load: usize) -> bool {
 
 /// The bytes of a load from data that the facts give.
 #[inline]
-fn constant_data(unit: &Unit, at: usize) -> Option<Bytes> {
+fn constant_data(unit: &Unit, at: OpIndex) -> Option<Bytes> {
     let data = unit.constant_data(&unit.scan.places[at])?;
     let mut bytes = [0; WIDEST as usize];
     bytes[..data.len()].copy_from_slice(data);
     Some(Bytes::Constant(bytes))
 }
 
-fn finish(unit: &mut Unit, scratch: &mut Scratch, at: usize, rule: Rule, parts: &[Part]) {
+fn finish(unit: &mut Unit, scratch: &mut Scratch, at: OpIndex, rule: Rule, parts: &[Part]) {
     if unit.allow(rule, unit.scan.ops[at].inst) {
         substitute(unit, scratch, at, parts);
     }
 }
 
-fn substitute(unit: &mut Unit, scratch: &mut Scratch, at: usize, parts: &[Part]) {
+fn substitute(unit: &mut Unit, scratch: &mut Scratch, at: OpIndex, parts: &[Part]) {
     let inst = unit.scan.ops[at].inst;
     let access = Access::of(&unit.func.dfg, inst);
     let value = loaded(&mut before(unit.func, inst), &access, parts);

@@ -2,12 +2,11 @@
 
 use super::joins::{Arrival, JoinSearch, Offer, Query};
 use crate::analysis::accessible::Permission;
-use crate::analysis::cfg::Node;
 use crate::analysis::conflicts::{Direction, Move};
+use crate::analysis::index::{Node, OpIndex, Span};
 use crate::model::access::Access;
 use crate::rewrite::values::{available_in, can_recompute};
 use crate::unit::Unit;
-use core::ops::Range;
 use cranelift_codegen::ir::ArgumentPurpose;
 
 const MOST_RELOADS: usize = 3;
@@ -136,7 +135,7 @@ impl JoinSearch {
     }
 
     /// Whether the load could run before these ops without anyone telling.
-    fn is_clear(&mut self, unit: &mut Unit, query: Query, mut ops: Range<usize>) -> bool {
+    fn is_clear(&mut self, unit: &mut Unit, query: Query, mut ops: Span<OpIndex>) -> bool {
         let load = Move::read(unit.scan.places[query.at], Direction::Earlier)
             .trapping_at(query.must_prove.then_some(query.at));
         ops.all(|at| {
@@ -147,14 +146,15 @@ impl JoinSearch {
     }
 
     fn find_anticipation(&mut self, unit: &mut Unit, query: Query) {
-        self.earliest = 0;
+        self.earliest = Node::ENTRY;
         let node = unit.scan.ops[query.at].node();
-        let mut is_direct = self.is_clear(unit, query, unit.scan.ops_in(node).start..query.at);
+        let mut is_direct =
+            self.is_clear(unit, query, unit.scan.ops_in(node).start.until(query.at));
         // No path from the join may turn back, end, or pass the load by.
-        for above in query.join..node {
+        for above in query.join.until(node) {
             is_direct = is_direct
                 && unit.cfg.successors(above).len() > 0
-                && unit.cfg.successors(above).all(|it| (above + 1..=node).contains(&it))
+                && unit.cfg.successors(above).all(|it| (above + 1).through(node).contains(it))
                 && unit.gate.spend(1 + unit.scan.ops_in(above).len())
                 && self.is_clear(unit, query, unit.scan.ops_in(above));
             if !is_direct {
@@ -164,7 +164,7 @@ impl JoinSearch {
         self.visits[0].anticipates = is_direct;
         // A loop on the way might never end, so only the join itself may be reached backwards.
         // The order of nodes could not tell whether that overtakes a trap that was moved.
-        let may_go_back = self.earliest == 0;
+        let may_go_back = self.earliest == Node::ENTRY;
         for position in (0..self.order.len()).rev().filter(|_| is_direct) {
             let index = self.order[position];
             let node = self.visits[index].node;

@@ -1,7 +1,7 @@
 //! The span of ops outside which a slot's contents do not matter.
 
 use crate::analysis::accessible::byte_mask;
-use crate::analysis::cfg::Node;
+use crate::analysis::index::{Node, OpIndex, Table};
 use crate::analysis::reset;
 use crate::analysis::scan::{Kind, ObjectData, Scan};
 use crate::limits;
@@ -15,27 +15,27 @@ use smallvec::SmallVec;
 #[derive(Clone, Default)]
 struct Life {
     /// The positions of its first and last op.
-    ops: Option<(usize, usize)>,
+    ops: Option<(OpIndex, OpIndex)>,
     /// Whether some op may see contents from before the first op's block.
     is_stale: bool,
     /// The bytes that the first op's block has surely written so far.
     written: u64,
     is_tagged: bool,
     /// Where the lives of an inlined slot begin.
-    births: SmallVec<[usize; 1]>,
+    births: SmallVec<[OpIndex; 1]>,
 }
 
 #[derive(Default)]
 pub(super) struct Lives {
     lives: Vec<Life>,
     /// For each node, the last that it can reach, and the number of headers up to it.
-    nodes: Vec<(Node, u32)>,
-    spans: Vec<(u32, u32, StackSlot)>,
+    nodes: Table<Node, (Node, u32)>,
+    spans: Vec<(OpIndex, OpIndex, StackSlot)>,
 }
 
 impl Lives {
     /// The slots that may share space, each with the start and end of its span, in order.
-    pub(super) fn compute(&mut self, unit: &mut Unit) -> &[(u32, u32, StackSlot)] {
+    pub(super) fn compute(&mut self, unit: &mut Unit) -> &[(OpIndex, OpIndex, StackSlot)] {
         unit.need_dominators();
         self.survey_nodes(unit);
         self.survey_ops(unit);
@@ -53,7 +53,7 @@ impl Lives {
                 && !matches!(data.escape, Some((Obstacle::OutOfRange, _)))
             {
                 let span = self.span(unit, slot, &data);
-                self.spans.extend(span.map(|(start, end)| (start as u32, end as u32, slot)));
+                self.spans.extend(span.map(|(start, end)| (start, end, slot)));
             }
         }
         self.spans.sort_unstable();
@@ -72,14 +72,14 @@ impl Lives {
             headers += u32::from(unit.cfg.is_header(node));
             self.nodes.push((node, headers));
         }
-        let mut end = unit.cfg.len();
-        while let Some(last) = end.checked_sub(1) {
+        let mut rest = unit.cfg.nodes();
+        while let Some(last) = rest.next_back() {
             // The nodes of a cycle all reach the same.
             let cycle = unit.cfg.cycle_span(last);
-            let group = if cycle.is_empty() { last..end } else { cycle };
+            let group = if cycle.is_empty() { last.through(last) } else { cycle };
             let successors = group.clone().flat_map(|it| unit.cfg.successors(it));
             let reach = successors.map(|it| self.nodes[it].0).fold(last, Node::max);
-            end = group.start;
+            rest.end = group.start;
             self.nodes[group].iter_mut().for_each(|it| it.0 = reach);
         }
     }
@@ -87,7 +87,7 @@ impl Lives {
     fn survey_ops(&mut self, unit: &Unit) {
         reset(&mut self.lives, unit.func.sized_stack_slots.len(), Life::default());
         let scan = &*unit.scan;
-        for (at, op) in scan.ops.iter().enumerate() {
+        for (at, op) in scan.ops.keyed() {
             let Some(slot) = scan.slot_of(op) else { continue };
             let (life, hull) =
                 (&mut self.lives[slot.index()], scan.objects[Scan::slot_object(slot)].accessed);
@@ -128,7 +128,7 @@ impl Lives {
         unit: &mut Unit,
         slot: StackSlot,
         data: &ObjectData,
-    ) -> Option<(usize, usize)> {
+    ) -> Option<(OpIndex, OpIndex)> {
         let life = self.lives[slot.index()].clone();
         let scan = &*unit.scan;
         let mut ops =
@@ -138,16 +138,16 @@ impl Lives {
             return ops.map(|(start, end)| (start, end.max(last)));
         }
         if !data.is_private() {
-            let start = ops.map_or(usize::MAX, |it| it.0).min(data.exposed_from as usize);
-            let (first, last) = data.exposures.map_or((0, 0), |it| (it.0 as Node, it.1 as Node));
-            let nodes = life.ops.map_or(first..=last, |it| {
-                first.min(scan.ops[it.0].node())..=last.max(scan.ops[it.1].node())
+            let start = ops.map_or(OpIndex::NEVER, |it| it.0).min(data.exposed_from);
+            let (first, last) = data.exposures.unwrap_or((Node::ENTRY, Node::ENTRY));
+            let nodes = life.ops.map_or(first.through(last), |it| {
+                first.min(scan.ops[it.0].node()).through(last.max(scan.ops[it.1].node()))
             });
-            let reach = match nodes.clone().count() <= limits::SLOT_LIFE_NODES && !data.is_chosen {
+            let reach = match nodes.len() <= limits::SLOT_LIFE_NODES && !data.is_chosen {
                 true => nodes.map(|it| self.nodes[it].0).max(),
                 false => None,
             };
-            ops = Some((start, scan.ops_in(reach.unwrap_or(unit.cfg.len() - 1)).end));
+            ops = Some((start, scan.ops_in(reach.unwrap_or(unit.cfg.nodes().end - 1)).end));
         }
         let (mut start, mut end) = ops?;
         let Some((first, last)) = life.ops.map(|it| (scan.ops[it.0].node(), scan.ops[it.1].node()))
@@ -167,9 +167,9 @@ impl Lives {
 }
 
 /// The position after the last op at which an inlined slot's life is still going on.
-fn last_alive(unit: &mut Unit, slot: StackSlot, births: &[usize]) -> Option<usize> {
+fn last_alive(unit: &mut Unit, slot: StackSlot, births: &[OpIndex]) -> Option<OpIndex> {
     let (object, first) = (Some(Scan::slot_object(slot)), unit.scan.ops[births[0]].node());
-    let (mut last, mut comes_round) = (0, false);
+    let (mut last, mut comes_round) = (OpIndex::FIRST, false);
     for &birth in births {
         let from = unit.scan.point_after(birth);
         unit.walk_forward(from, 1, limits::SLOT_LIFE_STEPS, |unit, ahead, pending| {

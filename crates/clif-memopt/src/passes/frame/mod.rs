@@ -14,6 +14,7 @@ mod lives;
 mod overlay;
 mod trim;
 
+use crate::analysis::index::OpIndex;
 use crate::analysis::scan::Scan;
 use crate::rewrite::slots::{Moves, readdress, reset_moves};
 use crate::rule::Rule;
@@ -67,7 +68,7 @@ fn empty(unit: &mut Unit, slot: StackSlot) {
 
 /// Takes the slots in the order that their lives begin, and gives each the free space that fits best.
 fn share(unit: &mut Unit, scratch: &mut Scratch) {
-    let mut busy = BinaryHeap::<Reverse<(u32, StackSlot)>>::new();
+    let mut busy = BinaryHeap::<Reverse<(OpIndex, StackSlot)>>::new();
     let mut free = BTreeSet::<(u32, StackSlot)>::new();
     for &(start, end, slot) in scratch.lives.compute(unit) {
         while let Some(&Reverse((_, host))) = busy.peek().filter(|it| it.0.0 <= start) {

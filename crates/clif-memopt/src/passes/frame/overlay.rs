@@ -3,8 +3,7 @@
 //! Each slot gets its space in the nearest block that dominates all its uses, on top of all the
 //! space that any path to that block has given out. Two slots that one run uses are then apart.
 
-use crate::analysis::cfg::Node;
-
+use crate::analysis::index::Node;
 use crate::rewrite::slots::Moves;
 use crate::rule::Rule;
 use crate::unit::Unit;
@@ -32,7 +31,7 @@ pub(super) fn run(
         .iter()
         .filter_map(|op| Some((scan.objects[op.origin.object()?].slot()?, op.node())));
     // A choice of addresses may be used anywhere.
-    let chosen = scan.slots().filter(|it| it.1.is_chosen).map(|it| (it.0, 0));
+    let chosen = scan.slots().filter(|it| it.1.is_chosen).map(|it| (it.0, Node::ENTRY));
     for (slot, node) in ops.chain(scan.escapes.iter().copied()).chain(chosen) {
         let home = &mut homes[moves[slot.index()].0.index()];
         *home = Some(home.map_or(node, |it| unit.dominators.common(it, node)));
@@ -43,9 +42,9 @@ pub(super) fn run(
         hosts.into_iter().filter_map(|it| Some((group(homes[it.index()]?), it))).collect();
     hosts.sort_unstable();
 
-    let (mut heights, mut offsets, mut apart) = (vec![0_u64; cfg.len()], Vec::new(), 0);
+    let (mut heights, mut offsets, mut apart) = (cfg.table(0_u64), Vec::new(), 0);
     for node in cfg.nodes().filter(|&it| group(it) == it) {
-        let members = node..cfg.cycle_span(node).end.max(node + 1);
+        let members = node.until(cfg.cycle_span(node).end.max(node + 1));
         let edges = members.flat_map(|it| cfg.predecessors(it));
         heights[node] = edges.map(|edge| heights[group(edge.from())]).max().unwrap_or(0);
         while let Some(&(_, slot)) = hosts.get(offsets.len()).filter(|it| it.0 == node) {
@@ -56,7 +55,7 @@ pub(super) fn run(
             apart += u64::from(data.size).next_multiple_of(8);
         }
     }
-    let (size, shared) = (heights.into_iter().max()?, hosts.first()?.1);
+    let (size, shared) = (*heights.iter().max()?, hosts.first()?.1);
     (size + LEAST_SAVED <= apart
         && size <= LARGEST_FRAME
         && unit.allow(Rule::OverlaySlots, shared))

@@ -1,5 +1,6 @@
 //! Drops the bytes of a slot that nothing accesses: at its ends, and in gaps between.
 
+use crate::analysis::index::OpIndex;
 use crate::analysis::scan::{Hull, Kind, ObjectData, Scan, UNKNOWN_SIZE};
 use crate::rewrite::slots::{can_redirect, redirect};
 use crate::rule::Rule;
@@ -24,12 +25,12 @@ pub(super) fn run(unit: &mut Unit, moves: &mut [(StackSlot, i64)]) {
     }
     let hulls = hulls(unit);
     let scan = &*unit.scan;
-    let accesses = scan.ops.iter().enumerate().filter_map(|(at, op)| {
+    let accesses = scan.ops.keyed().filter_map(|(at, op)| {
         let slot =
             scan.slot_of(op).filter(|&it| is_fully_known(&scan.objects[Scan::slot_object(it)]))?;
         (op.kind != Kind::Reset).then_some((slot, i64::from(op.origin.offset()?), at))
     });
-    let mut accesses: Vec<(StackSlot, i64, usize)> = accesses.collect();
+    let mut accesses: Vec<(StackSlot, i64, OpIndex)> = accesses.collect();
     accesses.sort_unstable();
     let mut rest = &accesses[..];
     for slot in unit.func.sized_stack_slots.keys() {
@@ -47,7 +48,7 @@ fn hulls(unit: &mut Unit) -> Vec<Hull> {
     if !unit.scan.slots().any(|it| is_fully_known(it.1) && it.1.is_indexed) {
         return hulls;
     }
-    for at in 0..unit.scan.ops.len() {
+    for at in unit.scan.ops.keys() {
         let op = &unit.scan.ops[at];
         let Some(object) = op.origin.object().filter(|it| it.index() < hulls.len()) else {
             continue;
@@ -63,7 +64,12 @@ fn hulls(unit: &mut Unit) -> Vec<Hull> {
 }
 
 /// Returns the shift of the slot's first bytes. Accesses beyond a gap are moved one by one.
-fn trim(unit: &mut Unit, slot: StackSlot, hull: Hull, accesses: &[(StackSlot, i64, usize)]) -> i64 {
+fn trim(
+    unit: &mut Unit,
+    slot: StackSlot,
+    hull: Hull,
+    accesses: &[(StackSlot, i64, OpIndex)],
+) -> i64 {
     let (data, old) =
         (unit.scan.objects[Scan::slot_object(slot)], &unit.func.sized_stack_slots[slot]);
     let alignment = (1 << old.align_shift.min(8)).clamp(LEAST_ALIGNMENT, MOST_ALIGNMENT);
@@ -87,7 +93,7 @@ fn trim(unit: &mut Unit, slot: StackSlot, hull: Hull, accesses: &[(StackSlot, i6
     }
     unit.func.instructions_mut().sized_stack_slots[slot].size = size;
     // A call may both read and write through one operand.
-    let key = |it: &(usize, i64)| (unit.scan.ops[it.0].inst, unit.scan.ops[it.0].operand);
+    let key = |it: &(OpIndex, i64)| (unit.scan.ops[it.0].inst, unit.scan.ops[it.0].operand);
     gaps.sort_unstable_by_key(key);
     gaps.dedup_by_key(|it| key(it));
     for (at, by) in gaps {

@@ -1,6 +1,6 @@
 //! The cost model. One unit is about one machine instruction.
 
-use crate::analysis::cfg::Node;
+use crate::analysis::index::Node;
 use crate::analysis::scan::ObjectKind;
 use crate::model::call::Call;
 use crate::model::constant::{constant, definition};

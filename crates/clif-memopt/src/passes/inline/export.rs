@@ -3,6 +3,7 @@
 use super::Scratch;
 use super::cost::of_instruction;
 use super::frameless;
+use crate::analysis::index::Node;
 use crate::analysis::scan::{Kind, ObjectKind};
 use crate::facts::{Inline, Memory};
 use crate::limits;
@@ -169,7 +170,7 @@ fn is_movable(unit: &Unit) -> bool {
 
 fn savings(unit: &Unit, cost: u32) -> Vec<Savings> {
     let (func, scan) = (&*unit.func, &*unit.scan);
-    let params = func.dfg.block_params(unit.cfg.block(0));
+    let params = func.dfg.block_params(unit.cfg.block(Node::ENTRY));
     let mut savings = vec![Savings::default(); params.len()];
     for op in &scan.ops {
         let data = op.origin.object().map(|it| &scan.objects[it]);

@@ -4,7 +4,7 @@
 //! do come before any effect, they can be cut off: the inlined copy then makes the call after all,
 //! and the callee takes the same way again, in a frame of its own.
 
-use crate::analysis::cfg::Node;
+use crate::analysis::index::{Node, Span, Table};
 use crate::analysis::scan::{Kind, ObjectKind, Op};
 use crate::model::release::Overflow;
 use crate::unit::Unit;
@@ -18,7 +18,7 @@ const LEAST_SHARE: f32 = 0.45;
 
 pub(super) struct Frameless {
     /// For each node, whether it is part of the copy.
-    pub(super) is_copied: Vec<bool>,
+    pub(super) is_copied: Table<Node, bool>,
     /// For each parameter, how many bytes of a slot it must point to, so that nothing can trap.
     pub(super) needed_bytes: Vec<u32>,
     /// Whether the callee may return from what is cut off.
@@ -81,23 +81,24 @@ pub(super) fn find(unit: &mut Unit) -> Option<Frameless> {
     (!has_debug_info(unit.func) && Overflow::of(unit.func) == Overflow::Unchecked).then_some(())?;
     let (scan, cfg) = (&*unit.scan, &*unit.cfg);
     let ops_in = |node: Node| &scan.ops[scan.ops_in(node)];
-    let mut is_cut = vec![false; cfg.len()];
+    let mut is_cut = cfg.table(false);
     for node in cfg.nodes().rev() {
         let mut next = cfg.successors(node);
         is_cut[node] = ops_in(node).iter().any(|op| needs_frame(unit, op))
             || (next.len() > 0 && next.all(|it| is_cut[it]));
     }
-    (!is_cut[0]).then_some(())?;
+    (!is_cut[Node::ENTRY]).then_some(())?;
 
-    let (mut is_copied, mut follows_effect) = (vec![false; cfg.len()], vec![false; cfg.len()]);
+    let (mut is_copied, mut follows_effect) = (cfg.table(false), cfg.table(false));
     let (mut needed_bytes, mut follows_cut) =
         (vec![0; unit.func.signature.params.len()], is_cut.clone());
     let mut has_cuts = false;
     for node in cfg.nodes() {
         let sources = || cfg.predecessors(node).iter().map(|edge| edge.from());
-        is_copied[node] = node == 0 || (!is_cut[node] && sources().any(|it| is_copied[it]));
+        is_copied[node] =
+            node == Node::ENTRY || (!is_cut[node] && sources().any(|it| is_copied[it]));
         // A cycle may bring an effect, or a way from a cut, round to any of its blocks.
-        let cycle = if cfg.is_header(node) { cfg.cycle_span(node) } else { 0..0 };
+        let cycle = if cfg.is_header(node) { cfg.cycle_span(node) } else { Span::default() };
         follows_cut[node] |= sources().chain(cycle.clone()).any(|it| follows_cut[it]);
         if !is_copied[node] {
             continue;

@@ -19,6 +19,7 @@ mod frameless;
 pub(crate) use export::{body, may_be_kept};
 
 use crate::Set;
+use crate::analysis::index::OpIndex;
 use crate::analysis::scan::Kind;
 use crate::limits;
 use crate::model::access::Flags;
@@ -76,7 +77,7 @@ pub(crate) struct Scratch {
 
 struct Site<'a> {
     /// The position of the call's first op.
-    at: usize,
+    at: OpIndex,
     inst: Inst,
     body: &'a Body,
     worth: f32,
@@ -146,7 +147,7 @@ fn by_value_size(purpose: ArgumentPurpose) -> Option<u32> {
 
 fn candidates<'a>(unit: &mut Unit<'a>) -> Vec<Site<'a>> {
     let mut sites = Vec::new();
-    for at in 0..unit.scan.ops.len() {
+    for at in unit.scan.ops.keys() {
         let op = &unit.scan.ops[at];
         if matches!(op.kind, Kind::Call { .. } | Kind::Opaque)
             && let Some(call) = Call::decode(unit.func, op.inst)

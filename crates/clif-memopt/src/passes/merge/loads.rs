@@ -2,7 +2,7 @@
 
 use super::origins::{Byte, trace};
 use super::wide::Wide;
-use crate::analysis::cfg::Node;
+use crate::analysis::index::{Node, OpIndex};
 use crate::analysis::scan::Kind;
 use crate::model::constant::definition;
 use crate::model::value::is_small_int;
@@ -36,7 +36,7 @@ fn has_neighbouring_loads(unit: &Unit, node: Node) -> bool {
         scan.ops_in(node).filter(|&at| scan.ops[at].kind == Kind::Load && scan.ops[at].size <= 4);
     let Some(mut previous) = narrow.next().map(|at| [at; 2]) else { return false };
     narrow.any(|at| {
-        let is_near = |it: &usize| {
+        let is_near = |it: &OpIndex| {
             scan.places[*it]
                 .distance_to(&scan.places[at])
                 .is_some_and(|it| (1..8).contains(&it.unsigned_abs()))

@@ -4,8 +4,8 @@ use super::origins::{Word, root, trace_piece};
 use super::wide::Wide;
 use crate::analysis::address::Base;
 use crate::analysis::alias::Place;
-use crate::analysis::cfg::Node;
 use crate::analysis::conflicts::{Direction, Move};
+use crate::analysis::index::{Node, OpIndex};
 use crate::analysis::scan::Kind;
 use crate::facts::Role;
 use crate::limits;
@@ -26,7 +26,7 @@ const REACH: i64 = 1024;
 /// Stores with one base that can all be delayed until the last of them.
 struct Group {
     /// Each store's offset from the first one's, and its position.
-    stores: SmallVec<[(i64, usize); 8]>,
+    stores: SmallVec<[(i64, OpIndex); 8]>,
     hull: Place,
     /// Whether they may trap.
     can_trap: bool,
@@ -35,13 +35,13 @@ struct Group {
 }
 
 impl Group {
-    fn first(&self) -> usize {
+    fn first(&self) -> OpIndex {
         self.stores[0].1
     }
 
-    fn try_add(&mut self, unit: &Unit, at: usize, can_trap: bool) -> bool {
+    fn try_add(&mut self, unit: &Unit, at: OpIndex, can_trap: bool) -> bool {
         let (first, place) = (&unit.scan.places[self.first()], &unit.scan.places[at]);
-        let flags = |at: usize| Access::of(&unit.func.dfg, unit.scan.ops[at].inst).flags.plain();
+        let flags = |at: OpIndex| Access::of(&unit.func.dfg, unit.scan.ops[at].inst).flags.plain();
         let offset = first.distance_to(place).filter(|it| (-REACH..REACH).contains(it));
         let Some(offset) = offset.filter(|_| {
             self.stores.len() < limits::STORES_PER_GROUP
@@ -60,7 +60,7 @@ impl Group {
     }
 
     /// Whether its stores can be delayed past the op at `at`.
-    fn can_pass(&self, unit: &mut Unit, at: usize) -> bool {
+    fn can_pass(&self, unit: &mut Unit, at: OpIndex) -> bool {
         // Keeping values for later would cost registers across a call.
         let is_call = matches!(
             unit.scan.ops[at].kind,
@@ -89,7 +89,7 @@ fn has_work(unit: &Unit, node: Node) -> bool {
     })
 }
 
-fn is_float(unit: &Unit, store: usize) -> bool {
+fn is_float(unit: &Unit, store: OpIndex) -> bool {
     unit.func.dfg.value_type(unit.scan.ops[store].value()).is_float()
 }
 
@@ -139,7 +139,7 @@ fn merge(unit: &mut Unit, mut group: Group) {
         return;
     }
     group.stores.sort_unstable();
-    let end_of = |unit: &Unit, it: &(i64, usize)| it.0 + i64::from(unit.scan.ops[it.1].size);
+    let end_of = |unit: &Unit, it: &(i64, OpIndex)| it.0 + i64::from(unit.scan.ops[it.1].size);
     let (mut rest, mut reached) = (&group.stores[..], i64::MIN);
     // Only a run's first store is tried as the start of a fill.
     let may_fill = group.hull.size > unit.target.inline_fill_bytes
@@ -170,13 +170,13 @@ fn merge(unit: &mut Unit, mut group: Group) {
 }
 
 /// Replaces stores that together write `size` bytes by one, if that is better.
-fn merge_run(unit: &mut Unit, run: &[(i64, usize)], size: u32, can_trap: bool) -> Option<()> {
+fn merge_run(unit: &mut Unit, run: &[(i64, OpIndex)], size: u32, can_trap: bool) -> Option<()> {
     let is_long = size > unit.target.inline_fill_bytes && !can_trap;
     let fits = size.is_power_of_two()
         && size <= WIDEST
         && (run.len() > 1 || (size <= 8 && is_float(unit, run[0].1)));
     (is_long || fits).then_some(())?;
-    let mut stores: SmallVec<[(usize, i64); 8]> =
+    let mut stores: SmallVec<[(OpIndex, i64); 8]> =
         run.iter().map(|it| (it.1, it.0 - run[0].0)).collect();
     stores.sort_unstable();
     let &(last, offset) = stores.last()?;
@@ -211,7 +211,7 @@ fn merge_run(unit: &mut Unit, run: &[(i64, usize)], size: u32, can_trap: bool) -
 }
 
 /// The bytes that the stores, in program order, leave behind.
-fn bytes_written(unit: &Unit, stores: &[(usize, i64)], size: u32) -> Option<Word> {
+fn bytes_written(unit: &Unit, stores: &[(OpIndex, i64)], size: u32) -> Option<Word> {
     let dfg = &unit.func.dfg;
     // Values merge only if they are constants, pieces of one value, or all loaded.
     let mut roots = stores.iter().filter_map(|it| root(dfg, unit.scan.ops[it.0].value()));
@@ -228,7 +228,7 @@ fn bytes_written(unit: &Unit, stores: &[(usize, i64)], size: u32) -> Option<Word
     Some(word)
 }
 
-fn pays(unit: &Unit, wide: &Wide, stores: &[(usize, i64)], size: u32) -> bool {
+fn pays(unit: &Unit, wide: &Wide, stores: &[(OpIndex, i64)], size: u32) -> bool {
     let values =
         || stores.iter().map(|it| unit.scan.ops[it.0].value()).collect::<SmallVec<[Value; 8]>>();
     match wide.constant() {
@@ -264,7 +264,7 @@ pub(super) fn is_tree(unit: &Unit, roots: &[Value]) -> bool {
 }
 
 /// Removes loads whose only users are now unused. The wide load has taken over any trap.
-pub(super) fn retire_loads(unit: &mut Unit, loads: &[usize]) {
+pub(super) fn retire_loads(unit: &mut Unit, loads: &[OpIndex]) {
     for &at in loads {
         let op = unit.scan.ops[at];
         let ty = unit.func.dfg.value_type(op.value());
@@ -277,11 +277,11 @@ pub(super) fn retire_loads(unit: &mut Unit, loads: &[usize]) {
 /// Turns a long run of one constant byte into a call.
 fn call_memset(
     unit: &mut Unit,
-    stores: &[(usize, i64)],
+    stores: &[(OpIndex, i64)],
     (last, offset): (&Access, i64),
     size: u32,
 ) -> Option<()> {
-    let part = |at: usize| {
+    let part = |at: OpIndex| {
         Part::whole(unit.scan.ops[at].size, Bytes::of(&unit.func.dfg, unit.scan.ops[at].value()))
     };
     let byte = part(stores[0].0).bits()? as u8;

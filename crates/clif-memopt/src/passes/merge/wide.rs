@@ -3,6 +3,7 @@
 use super::origins::Byte;
 use crate::analysis::alias::Place;
 use crate::analysis::conflicts::{Direction, Move};
+use crate::analysis::index::OpIndex;
 use crate::analysis::scan::{Kind, UNKNOWN_SIZE};
 use crate::limits;
 use crate::model::access::Access;
@@ -61,7 +62,7 @@ enum Source {
     },
     /// These loads, whose range starts `start` bytes from the last one's.
     Loads {
-        loads: SmallVec<[usize; 8]>,
+        loads: SmallVec<[OpIndex; 8]>,
         start: i64,
     },
 }
@@ -77,7 +78,11 @@ pub(super) struct Wide {
 
 impl Wide {
     /// `bytes` has a length that is a power of two. The stores in `delayed` will come afterwards.
-    pub(super) fn find(unit: &mut Unit, bytes: &[Byte], delayed: &[(usize, i64)]) -> Option<Self> {
+    pub(super) fn find(
+        unit: &mut Unit,
+        bytes: &[Byte],
+        delayed: &[(OpIndex, i64)],
+    ) -> Option<Self> {
         let bits = |field: fn(&Byte) -> u8| {
             bytes.iter().rev().fold(0, |bits, it| bits << 8 | u128::from(field(it)))
         };
@@ -106,7 +111,7 @@ impl Wide {
     }
 
     /// The positions of the loads that it stands in for.
-    pub(super) fn loads(&self) -> &[usize] {
+    pub(super) fn loads(&self) -> &[OpIndex] {
         match &self.source {
             Source::Loads { loads, .. } => loads,
             _ => &[],
@@ -165,24 +170,24 @@ impl Wide {
 
 /// Whether there is evidence that no narrower store to `range` is on its way to memory when the op
 /// at `at` runs. A load that spans several such stores has to wait for them all.
-fn is_settled(unit: &mut Unit, at: usize, range: &Place, own: &[(usize, i64)]) -> bool {
+fn is_settled(unit: &mut Unit, at: OpIndex, range: &Place, own: &[(OpIndex, i64)]) -> bool {
     unit.need_loops();
     let (scan, loops, op) = (&*unit.scan, &*unit.loops, &unit.scan.ops[at]);
     if loops.is_cold(op.node()) || Access::of(&unit.func.dfg, op.inst).flags.is_readonly() {
         return true;
     }
-    let is_wide = |it: usize| {
+    let is_wide = |it: OpIndex| {
         scan.places[it].covers(range)
             && matches!(scan.ops[it].kind, Kind::Store | Kind::CopyTo | Kind::Fill)
     };
-    let mut earlier = (scan.ops_in(op.node()).start..at).rev().take(STALL_DISTANCE);
+    let mut earlier = scan.ops_in(op.node()).start.until(at).rev().take(STALL_DISTANCE);
     if earlier.find(|&it| scan.may_write(it, range)).is_some_and(is_wide) {
         return true;
     }
     // In a loop, only the first round can meet a store from outside it.
     loops.innermost(op.node()).is_some_and(|header| {
-        let ops = scan.ops_in(header).start..scan.ops_in(loops.last(header)).end;
-        let is_harmless = |it: usize| {
+        let ops = scan.ops_in(header).start.until(scan.ops_in(loops.last(header)).end);
+        let is_harmless = |it: OpIndex| {
             // The block's other copies become as wide as this one.
             let is_own = scan.ops[it].node() == op.node()
                 && scan.ops[it].value.expand().is_some_and(|it| {
@@ -202,7 +207,7 @@ fn is_settled(unit: &mut Unit, at: usize, range: &Place, own: &[(usize, i64)]) -
 fn from_loads(
     unit: &mut Unit,
     bytes: &[Byte],
-    delayed: &[(usize, i64)],
+    delayed: &[(OpIndex, i64)],
 ) -> Option<(Source, Order)> {
     let scan = &*unit.scan;
     let sources = bytes.iter().map(|it| {
@@ -213,8 +218,8 @@ fn from_loads(
         let ty = unit.func.dfg.value_type(value);
         (ty.is_int() || ty.bytes() == scan.ops[load].size).then_some((load, i64::from(index)))
     });
-    let sources: SmallVec<[(usize, i64); 16]> = sources.collect::<Option<_>>()?;
-    let mut loads: SmallVec<[usize; 8]> = sources.iter().map(|it| it.0).collect();
+    let sources: SmallVec<[(OpIndex, i64); 16]> = sources.collect::<Option<_>>()?;
+    let mut loads: SmallVec<[OpIndex; 8]> = sources.iter().map(|it| it.0).collect();
     loads.sort_unstable();
     loads.dedup();
     let (first, last) = (loads[0], loads[loads.len() - 1]);
@@ -228,8 +233,8 @@ fn from_loads(
     });
     let (order, start) = Order::of(&positions.collect::<Option<SmallVec<[_; 16]>>>()?)?;
     let range = place.slice(start, bytes.len() as u32);
-    let flags = |at: usize| Access::of(&unit.func.dfg, scan.ops[at].inst).flags.plain();
-    let is_alike = |&at: &usize| {
+    let flags = |at: OpIndex| Access::of(&unit.func.dfg, scan.ops[at].inst).flags.plain();
+    let is_alike = |&at: &OpIndex| {
         scan.places[at].guard == place.guard
             && flags(at) == flags(last)
             && range.covers(&scan.places[at])
@@ -237,9 +242,10 @@ fn from_loads(
     let is_one_load = scan.ops[first].node() == op.node()
         && last - first <= limits::MERGED_LOAD_SPAN
         && loads.iter().all(is_alike)
-        && (first..last)
+        && first
+            .until(last)
             .all(|at| !scan.may_write(at, &range) || delayed.iter().any(|it| it.0 == at));
-    let stalls = (scan.ops_in(op.node()).start..first).rev().take(STALL_DISTANCE).any(|at| {
+    let stalls = scan.ops_in(op.node()).start.until(first).rev().take(STALL_DISTANCE).any(|at| {
         matches!(scan.ops[at].kind, Kind::Store | Kind::Write | Kind::Init | Kind::Gone)
             && scan.places[at].shared_with(&range).is_some()
             && (scan.ops[at].kind != Kind::Store || !scan.places[at].covers(&range))
@@ -251,6 +257,7 @@ fn from_loads(
     // A fault now comes at the last load, so nothing may have happened since the first.
     let can_fault = loads.iter().any(|&at| unit.may_leave(at));
     let moved = Move::read(range, Direction::Later).trapping_at(can_fault.then_some(first));
-    let is_safe = (first..last).all(|at| loads.contains(&at) || !unit.traps_conflict(&moved, at));
+    let is_safe =
+        first.until(last).all(|at| loads.contains(&at) || !unit.traps_conflict(&moved, at));
     is_safe.then_some((Source::Loads { loads, start }, order))
 }

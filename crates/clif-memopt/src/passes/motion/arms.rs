@@ -12,8 +12,9 @@
 //! old and its new place nothing touches its bytes, nothing can leave while the difference is
 //! visible, and if it can trap there is no effect at all. Arms that lack the store bypass it.
 
-use crate::analysis::cfg::{Edge, Node};
+use crate::analysis::cfg::Edge;
 use crate::analysis::conflicts::{Direction, Move};
+use crate::analysis::index::{Node, OpIndex, Span, Table};
 use crate::analysis::scan::Kind;
 use crate::limits;
 use crate::model::access::Access;
@@ -23,7 +24,6 @@ use crate::rewrite::edges::{append_arg, new_block, retarget};
 use crate::rewrite::values::{available_in, before, before_as, can_recompute, recompute};
 use crate::rule::Rule;
 use crate::unit::Unit;
-use alloc::vec;
 use alloc::vec::Vec;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{Block, BlockArg, InstBuilder};
@@ -31,7 +31,7 @@ use smallvec::SmallVec;
 
 pub(super) fn run(unit: &mut Unit) {
     // A block that has gained an access is not what its ops say.
-    let mut is_changed = vec![false; unit.cfg.len()];
+    let mut is_changed = unit.cfg.table(false);
     for node in unit.cfg.nodes() {
         if unit.cfg.predecessors(node).len() > 1 && !unit.cfg.is_header(node) {
             is_changed[node] = sink_stores(unit, node, &is_changed);
@@ -43,7 +43,7 @@ pub(super) fn run(unit: &mut Unit) {
 }
 
 /// Whether the access at `at` can change places with all of `others`.
-fn can_cross(unit: &mut Unit, at: usize, mut others: core::ops::Range<usize>) -> bool {
+fn can_cross(unit: &mut Unit, at: OpIndex, mut others: Span<OpIndex>) -> bool {
     let moved = match unit.scan.ops[at].is_writer() {
         true => Move::write(unit.scan.places[at], Direction::Later),
         false => Move::read(unit.scan.places[at], Direction::Earlier),
@@ -56,9 +56,9 @@ fn can_cross(unit: &mut Unit, at: usize, mut others: core::ops::Range<usize>) ->
     })
 }
 
-fn is_match(unit: &Unit, a: usize, b: usize) -> bool {
+fn is_match(unit: &Unit, a: OpIndex, b: OpIndex) -> bool {
     let (scan, dfg) = (&*unit.scan, &unit.func.dfg);
-    let flags = |at: usize| Access::of(dfg, scan.ops[at].inst).flags.plain();
+    let flags = |at: OpIndex| Access::of(dfg, scan.ops[at].inst).flags.plain();
     scan.ops[a].kind == scan.ops[b].kind
         && scan.places[a].is_same_range(&scan.places[b])
         && scan.places[a].guard == scan.places[b].guard
@@ -68,14 +68,14 @@ fn is_match(unit: &Unit, a: usize, b: usize) -> bool {
 }
 
 /// The store in an arm that matches `model` and can go to the arm's end.
-fn last_match(unit: &mut Unit, arm: Node, model: usize) -> Option<usize> {
+fn last_match(unit: &mut Unit, arm: Node, model: OpIndex) -> Option<OpIndex> {
     let ops = unit.scan.ops_in(arm);
     let found = ops.clone().rev().take(limits::ARM_OPS).find(|&at| is_match(unit, model, at))?;
-    can_cross(unit, found, found + 1..ops.end).then_some(found)
+    can_cross(unit, found, (found + 1).until(ops.end)).then_some(found)
 }
 
 /// Says whether the join itself gained a store.
-fn sink_stores(unit: &mut Unit, join: Node, is_changed: &[bool]) -> bool {
+fn sink_stores(unit: &mut Unit, join: Node, is_changed: &Table<Node, bool>) -> bool {
     let edges = unit.cfg.predecessors(join);
     let is_arm = |edge: &Edge| {
         unit.cfg.successors(edge.from()).len() == 1
@@ -97,7 +97,7 @@ fn sink_stores(unit: &mut Unit, join: Node, is_changed: &[bool]) -> bool {
         }
         let stores =
             arms.iter().filter_map(|&arm| Some((arm, last_match(unit, arm.from(), model)?)));
-        let stores: SmallVec<[(Edge, usize); 4]> = stores.collect();
+        let stores: SmallVec<[(Edge, OpIndex); 4]> = stores.collect();
         // Once the arms have a join of their own, a store must come from all of them.
         if stores.len() < if target.is_some() { arms.len() } else { 2 } {
             continue;
@@ -106,7 +106,7 @@ fn sink_stores(unit: &mut Unit, join: Node, is_changed: &[bool]) -> bool {
             .iter()
             .map(|it| it.0.from())
             .reduce(|a, b| unit.dominators.common(a, b))
-            .unwrap_or(0);
+            .unwrap_or(Node::ENTRY);
         let address = unit.scan.ops[model].address();
         let is_shared = unit.scan.def_node(&unit.scan.places[model]) <= head
             && can_recompute(unit.func, address, &available_in((unit.cfg, unit.dominators), head));
@@ -130,8 +130,8 @@ fn sink_stores(unit: &mut Unit, join: Node, is_changed: &[bool]) -> bool {
 
 /// Merging saves only space. In a loop it must cost no time either: no jump to a join of the
 /// arms' own, and no move of what was an immediate.
-fn pays(unit: &Unit, join: Node, stores: &[(Edge, usize)]) -> bool {
-    let is_constant = |it: &(Edge, usize)| {
+fn pays(unit: &Unit, join: Node, stores: &[(Edge, OpIndex)]) -> bool {
+    let is_constant = |it: &(Edge, OpIndex)| {
         matches!(Bytes::of(&unit.func.dfg, unit.scan.ops[it.1].value()), Bytes::Constant(_))
     };
     unit.loops.depth(join) == 0
@@ -152,7 +152,7 @@ fn private_join(unit: &mut Unit, join: Node, arms: &[Edge]) -> Block {
     block
 }
 
-fn sink(unit: &mut Unit, stores: &[(Edge, usize)], model: usize, head: Node, block: Block) {
+fn sink(unit: &mut Unit, stores: &[(Edge, OpIndex)], model: OpIndex, head: Node, block: Block) {
     let (inst, access) =
         (unit.scan.ops[model].inst, Access::of(&unit.func.dfg, unit.scan.ops[model].inst));
     for &(arm, at) in stores {
@@ -195,9 +195,9 @@ fn hoist_loads(unit: &mut Unit, head: Node) {
         let first_match = |&arm: &Node| {
             let ops = unit.scan.ops_in(arm);
             let found = ops.clone().take(limits::ARM_OPS).find(|&at| is_match(unit, model, at))?;
-            can_cross(unit, found, ops.start..found).then_some(found)
+            can_cross(unit, found, ops.start.until(found)).then_some(found)
         };
-        let Some(loads) = arms.iter().map(first_match).collect::<Option<SmallVec<[usize; 4]>>>()
+        let Some(loads) = arms.iter().map(first_match).collect::<Option<SmallVec<[OpIndex; 4]>>>()
         else {
             continue;
         };

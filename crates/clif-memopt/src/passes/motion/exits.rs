@@ -11,8 +11,9 @@
 
 use crate::analysis::accessible::Permission;
 use crate::analysis::address::Base;
-use crate::analysis::cfg::{Edge, Node};
+use crate::analysis::cfg::Edge;
 use crate::analysis::conflicts::{Direction, Move};
+use crate::analysis::index::{Node, OpIndex};
 use crate::analysis::paths::{Verdict, Walked};
 use crate::analysis::scan::Kind;
 use crate::limits;
@@ -30,7 +31,7 @@ const MOST_LOCATIONS: usize = 6;
 
 struct Loop {
     header: Node,
-    ops: Vec<usize>,
+    ops: Vec<OpIndex>,
     /// Each way out: its target, and its index among the target's edges.
     exits: SmallVec<[(Node, usize); limits::LOOP_EXITS]>,
 }
@@ -40,7 +41,7 @@ pub(super) fn run(unit: &mut Unit) {
         return;
     }
 
-    let is_invariant_store = |unit: &Unit, at: usize| {
+    let is_invariant_store = |unit: &Unit, at: OpIndex| {
         let op = &unit.scan.ops[at];
         op.kind == Kind::Store
             && unit
@@ -49,13 +50,13 @@ pub(super) fn run(unit: &mut Unit) {
                 .is_some_and(|it| unit.scan.def_node(&unit.scan.places[at]) < it)
     };
     let mut headers: Vec<Node> = Vec::new();
-    for at in (0..unit.scan.ops.len()).filter(|&at| is_invariant_store(unit, at)) {
+    for at in unit.scan.ops.keys().filter(|&at| is_invariant_store(unit, at)) {
         headers.extend(unit.loops.around(unit.scan.ops[at].node()).take(3));
     }
     // Outer loops first.
     headers.sort_unstable();
     headers.dedup();
-    let mut end = 0;
+    let mut end = Node::ENTRY;
     for header in headers {
         let Some(found) = (header >= end).then(|| survey(unit, header)).flatten() else { continue };
         let mut promoted = 0;
@@ -76,14 +77,14 @@ pub(super) fn run(unit: &mut Unit) {
 
 fn survey(unit: &mut Unit, header: Node) -> Option<Loop> {
     let mut found = Loop { header, ops: Vec::new(), exits: SmallVec::new() };
-    for node in header..=unit.loops.last(header) {
+    for node in header.through(unit.loops.last(header)) {
         unit.gate.spend(1 + unit.loops.depth(node) as usize).then_some(())?;
         if !unit.loops.contains(header, node) {
             continue;
         }
         let ops = unit.scan.ops_in(node);
         let is_call =
-            |at: usize| matches!(unit.scan.ops[at].kind, Kind::Opaque | Kind::Call { .. });
+            |at: OpIndex| matches!(unit.scan.ops[at].kind, Kind::Opaque | Kind::Call { .. });
         (found.ops.len() + ops.len() <= limits::LOOP_OPS && !ops.clone().any(is_call))
             .then_some(())?;
         found.ops.extend(ops);
@@ -100,11 +101,11 @@ fn survey(unit: &mut Unit, header: Node) -> Option<Loop> {
     Some(found)
 }
 
-fn promote(unit: &mut Unit, found: &Loop, store: usize) -> Option<()> {
+fn promote(unit: &mut Unit, found: &Loop, store: OpIndex) -> Option<()> {
     let (header, place) = (found.header, unit.scan.places[store]);
     let access = Access::of(&unit.func.dfg, unit.scan.ops[store].inst);
     unit.gate.spend(found.ops.len()).then_some(())?;
-    let mut own = SmallVec::<[usize; 8]>::new();
+    let mut own = SmallVec::<[OpIndex; 8]>::new();
     for &at in &found.ops {
         let (scan, op) = (&*unit.scan, &unit.scan.ops[at]);
         let is_own = matches!(op.kind, Kind::Load | Kind::Store)
@@ -176,7 +177,7 @@ fn has_poll(unit: &mut Unit, found: &Loop) -> bool {
 fn rewrite(
     unit: &mut Unit,
     found: &Loop,
-    own: &[usize],
+    own: &[OpIndex],
     access: &Access,
     entry: Option<usize>,
     before_loop: Node,

@@ -14,7 +14,7 @@
 //! Only pure instructions move, and only to a block that their operands dominate. A load counts as
 //! one if it reads the VM's context and is marked `readonly can_move`.
 
-use crate::analysis::cfg::Node;
+use crate::analysis::index::Node;
 use crate::analysis::reset;
 use crate::limits;
 use crate::model::access::{Access, Flags, bitcast};
@@ -42,12 +42,12 @@ const LEAST_GAIN: f32 = 1.5;
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Work {
     /// The last node that defines one of those.
-    ready_in: u32,
+    ready_in: Node,
     /// About how many cycles the instructions on the way take.
     cycles: u8,
 }
 
-const UNKNOWN: Work = Work { ready_in: u32::MAX, cycles: 0 };
+const UNKNOWN: Work = Work { ready_in: Node::NEVER, cycles: 0 };
 
 #[derive(Default)]
 pub(super) struct Scratch {
@@ -60,7 +60,7 @@ pub(super) fn run(unit: &mut Unit, scratch: &mut Scratch) {
     reset(&mut scratch.work, unit.func.dfg.num_values(), UNKNOWN);
 
     // For each loop, whether an edge out of it has been passed.
-    let mut has_exited = alloc::vec![false; unit.cfg.len()];
+    let mut has_exited = unit.cfg.table(false);
     for node in unit.cfg.nodes() {
         let Some(header) = unit.loops.innermost(node) else { continue };
         // Where the header itself exits, Cranelift comes to the rest of the loop first.
@@ -83,7 +83,7 @@ fn hoist_from(unit: &mut Unit, scratch: &mut Scratch, node: Node, header: Node) 
     let func = &*unit.func;
     for inst in func.layout.block_insts(unit.cfg.block(node)) {
         let is_invariant = |scratch: &mut Scratch, value| {
-            (scratch.work(unit, value, limits::INVARIANT_DEPTH).ready_in as Node) < header
+            scratch.work(unit, value, limits::INVARIANT_DEPTH).ready_in < header
         };
         // A comparison is made again for each branch on it.
         if cycles(func, inst).is_some()
@@ -117,11 +117,8 @@ fn hoist(unit: &mut Unit, scratch: &mut Scratch, value: Value, used_in: Node) ->
     (cycles > 0 && !matches!(unit.func.dfg.insts[inst].opcode(), Opcode::Icmp | Opcode::Fcmp))
         .then_some(())?;
     // Without leave to move work, it can only stay where the frontend put it.
-    let first = if unit.target.licm {
-        ready_in as Node
-    } else {
-        unit.cfg.node_defining(unit.func, value)?
-    };
+    let first =
+        if unit.target.licm { ready_in } else { unit.cfg.node_defining(unit.func, value)? };
     let around = loops.around(used_in).take(4);
     let headers: SmallVec<[Node; 4]> = around.take_while(|&it| first < it).collect();
     let above = unit.dominators.parent(*headers.last()?);
@@ -141,7 +138,7 @@ fn hoist(unit: &mut Unit, scratch: &mut Scratch, value: Value, used_in: Node) ->
         _ => bitcast(at, ty.as_int(), value),
     };
     at.ins().uadd_overflow(word, word);
-    scratch.work[value.index()] = Work { ready_in: above as u32, cycles: 0 };
+    scratch.work[value.index()] = Work { ready_in: above, cycles: 0 };
     Some(())
 }
 
@@ -179,16 +176,19 @@ impl Scratch {
                 if depth > 0
                     && let Some(cycles) = cycles(func, inst) =>
             {
-                operands(&func.dfg, inst).iter().fold(Work { ready_in: 0, cycles }, |sum, &it| {
-                    let part = self.work(unit, it, depth - 1);
-                    Work {
-                        ready_in: sum.ready_in.max(part.ready_in),
-                        cycles: sum.cycles.saturating_add(part.cycles),
-                    }
-                })
+                operands(&func.dfg, inst).iter().fold(
+                    Work { ready_in: Node::ENTRY, cycles },
+                    |sum, &it| {
+                        let part = self.work(unit, it, depth - 1);
+                        Work {
+                            ready_in: sum.ready_in.max(part.ready_in),
+                            cycles: sum.cycles.saturating_add(part.cycles),
+                        }
+                    },
+                )
             }
             _ => Work {
-                ready_in: unit.cfg.node_defining(func, value).unwrap_or(unit.cfg.len()) as u32,
+                ready_in: unit.cfg.node_defining(func, value).unwrap_or(unit.cfg.nodes().end),
                 cycles: 0,
             },
         };

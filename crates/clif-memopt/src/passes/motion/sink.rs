@@ -6,8 +6,9 @@
 //! of the loaded value, or every read of the slot. On no path between the two does anything write
 //! its bytes or unmap memory, or, for a store, read them.
 
-use crate::analysis::cfg::{Node, destinations};
+use crate::analysis::cfg::destinations;
 use crate::analysis::conflicts::{Conflict, Direction, Move};
+use crate::analysis::index::{Node, OpIndex};
 use crate::analysis::paths::{Verdict, Walked};
 use crate::analysis::reset;
 use crate::analysis::scan::Kind;
@@ -22,17 +23,17 @@ use crate::unit::Unit;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Inst, Value};
 use cranelift_entity::EntityRef;
+use cranelift_entity::packed_option::PackedOption;
 
 /// The new block may run this often for each time that the old one does.
 const MOST_FREQUENT: f32 = 0.6;
-const NOWHERE: u32 = u32::MAX;
 
 #[derive(Default)]
 pub(super) struct Scratch {
     /// For each value, the nearest node that dominates all its uses.
-    needed_in: Vec<u32>,
+    needed_in: Vec<PackedOption<Node>>,
     /// The same for the reads of each object.
-    read_in: Vec<u32>,
+    read_in: Vec<PackedOption<Node>>,
     /// The instructions of one block that could go elsewhere, last first.
     movable: Vec<(Inst, Node)>,
     /// For each value, whether it has left its block.
@@ -43,7 +44,7 @@ pub(super) fn run(unit: &mut Unit, scratch: &mut Scratch) {
     if unit.scan.census.slot_addresses > 0 {
         sink_stores(unit, scratch);
     }
-    let is_candidate = |unit: &Unit, at: usize| {
+    let is_candidate = |unit: &Unit, at: OpIndex| {
         let op = &unit.scan.ops[at];
         op.kind == Kind::Load && op.trap.is_none()
     };
@@ -52,29 +53,28 @@ pub(super) fn run(unit: &mut Unit, scratch: &mut Scratch) {
     else {
         return;
     };
-    reset(&mut scratch.needed_in, unit.func.dfg.num_values(), NOWHERE);
+    reset(&mut scratch.needed_in, unit.func.dfg.num_values(), None.into());
     reset(&mut scratch.has_moved, unit.func.dfg.num_values(), false);
-    for node in (first..unit.cfg.len()).rev() {
+    for node in first.until(unit.cfg.nodes().end).rev() {
         sink_loads(unit, scratch, node);
     }
 }
 
 #[inline(always)]
-fn include(unit: &Unit, known: &mut u32, node: Node) {
-    if *known as Node != node {
-        *known = if *known == NOWHERE { node } else { unit.dominators.common(*known as Node, node) }
-            as u32;
+fn include(unit: &Unit, known: &mut PackedOption<Node>, node: Node) {
+    if *known != node.into() {
+        *known = known.expand().map_or(node, |it| unit.dominators.common(it, node)).into();
     }
 }
 
 #[inline(always)]
-fn note_use(unit: &Unit, needed_in: &mut [u32], value: Value, node: Node) {
+fn note_use(unit: &Unit, needed_in: &mut [PackedOption<Node>], value: Value, node: Node) {
     include(unit, &mut needed_in[resolve(&unit.func.dfg, value).index()], node);
 }
 
 /// The block at or above `needed` in which an access from `node` would run less often.
-fn rarer_block(unit: &Unit, node: Node, needed: u32) -> Option<Node> {
-    let mut target = Some(needed as Node).filter(|_| needed != NOWHERE)?;
+fn rarer_block(unit: &Unit, node: Node, needed: PackedOption<Node>) -> Option<Node> {
+    let mut target = needed.expand()?;
     for _ in 0..8 {
         if target <= node {
             break;
@@ -92,7 +92,7 @@ fn rarer_block(unit: &Unit, node: Node, needed: u32) -> Option<Node> {
 }
 
 /// Whether the access at `at` can be delayed until the start of `target`.
-fn can_wait(unit: &mut Unit, at: usize, target: Node) -> bool {
+fn can_wait(unit: &mut Unit, at: OpIndex, target: Node) -> bool {
     let scan = &*unit.scan;
     let moved = Move {
         is_write: scan.ops[at].is_writer(),
@@ -119,26 +119,21 @@ fn move_to_start(unit: &mut Unit, inst: Inst, target: Node) {
 }
 
 fn sink_stores(unit: &mut Unit, scratch: &mut Scratch) {
-    reset(&mut scratch.read_in, unit.scan.objects.len(), NOWHERE);
+    reset(&mut scratch.read_in, unit.scan.objects.len(), None.into());
     for op in unit.scan.ops.iter().filter(|op| op.is_reader()) {
         if let Some(object) = op.origin.object() {
             include(unit, &mut scratch.read_in[object.index()], op.node());
         }
     }
-    let mut first_write = alloc::vec![usize::MAX; unit.scan.objects.len()];
-    for (at, op) in unit
-        .scan
-        .ops
-        .iter()
-        .enumerate()
-        .rev()
-        .filter(|it| it.1.is_writer() && it.1.kind != Kind::Reset)
+    let mut first_write = alloc::vec![OpIndex::NEVER; unit.scan.objects.len()];
+    for (at, op) in
+        unit.scan.ops.keyed().rev().filter(|it| it.1.is_writer() && it.1.kind != Kind::Reset)
     {
         if let Some(object) = op.origin.object() {
             first_write[object.index()] = at;
         }
     }
-    for at in (0..unit.scan.ops.len()).rev() {
+    for at in unit.scan.ops.keys().rev() {
         let op = unit.scan.ops[at];
         let Some(object) =
             op.origin.object().filter(|_| op.kind == Kind::Store && op.origin.offset().is_some())
@@ -155,13 +150,11 @@ fn sink_stores(unit: &mut Unit, scratch: &mut Scratch) {
         }
         // A slot that escapes in one block is private until then, if there is no way back.
         if !data.is_private() {
-            let is_late = |&(first, last): &(u32, u32)| {
-                first == last
-                    && unit.cfg.cycle_span(first as Node).is_empty()
-                    && data.exposed_from as usize > at
+            let is_late = |&(first, last): &(Node, Node)| {
+                first == last && unit.cfg.cycle_span(first).is_empty() && data.exposed_from > at
             };
             let Some((exposure, _)) = data.exposures.filter(is_late) else { continue };
-            let exposure = exposure as Node;
+
             include(unit, &mut needed, exposure);
         }
         if let Some(target) = rarer_block(unit, op.node(), needed)
@@ -228,7 +221,7 @@ fn destination(unit: &mut Unit, scratch: &Scratch, inst: Inst, node: Node) -> Op
     let dfg = &unit.func.dfg;
     let &[result] = dfg.inst_results(inst) else { return None };
     let needed = scratch.needed_in[result.index()];
-    if needed as Node == node || needed == NOWHERE {
+    if needed == node.into() || needed.is_none() {
         return None;
     }
     let target = rarer_block(unit, node, needed)

@@ -4,7 +4,7 @@
 //! tell. Otherwise, if every address is in a slot that nobody else can see, a load becomes a
 //! choice among loads, and a store rewrites each slot with its old or its new value.
 
-use crate::analysis::cfg::Node;
+use crate::analysis::index::{Node, OpIndex};
 use crate::analysis::scan::{Kind, Object, ObjectKind, Origin};
 use crate::limits;
 use crate::model::access::Access;
@@ -53,17 +53,17 @@ pub(super) fn run(unit: &mut Unit) -> bool {
             || (is_choice(object) && scan.inputs_of(object).iter().all(is_hidden_input));
         is_hidden[object.index()] = is_of_slots && data.escape.is_none() && !data.is_indexed;
     }
-    let through_choices = scan.ops.iter().enumerate().filter_map(|(at, op)| {
+    let through_choices = scan.ops.keyed().filter_map(|(at, op)| {
         let is_small_choice =
             |&it: &Object| is_choice(it) && leaves[it.index()] <= limits::CHOICE_LEAVES;
         Some((op.origin.object().filter(is_small_choice)?, at))
     });
-    let mut accesses: Vec<(Object, usize)> = through_choices.collect();
+    let mut accesses: Vec<(Object, OpIndex)> = through_choices.collect();
     accesses.sort_unstable();
 
     let rewrites = unit.gate.rewrites;
     for group in accesses.chunk_by(|a, b| a.0 == b.0) {
-        let ops: SmallVec<[usize; 8]> = group.iter().map(|it| it.1).collect();
+        let ops: SmallVec<[OpIndex; 8]> = group.iter().map(|it| it.1).collect();
         if !(is_hidden[group[0].0.index()] && open_copies(unit, &ops)) {
             rewrite(unit, group[0].0, &ops, &is_hidden);
         }
@@ -73,7 +73,7 @@ pub(super) fn run(unit: &mut Unit) -> bool {
 }
 
 /// Turns short copies through a choice into loads and stores, for the next round to take on.
-fn open_copies(unit: &mut Unit, ops: &[usize]) -> bool {
+fn open_copies(unit: &mut Unit, ops: &[OpIndex]) -> bool {
     let rewrites = unit.gate.rewrites;
     for &at in ops {
         let source = match unit.scan.ops[at].kind {
@@ -103,11 +103,11 @@ fn open_copies(unit: &mut Unit, ops: &[usize]) -> bool {
     unit.gate.rewrites != rewrites
 }
 
-fn rewrite(unit: &mut Unit, choice: Object, ops: &[usize], is_hidden: &[bool]) {
+fn rewrite(unit: &mut Unit, choice: Object, ops: &[OpIndex], is_hidden: &[bool]) {
     let scan = &*unit.scan;
     let data = &scan.objects[choice];
     let ObjectKind::Choice { value, .. } = data.kind else { return };
-    let is_plain = |&at: &usize| matches!(scan.ops[at].kind, Kind::Load | Kind::Store);
+    let is_plain = |&at: &OpIndex| matches!(scan.ops[at].kind, Kind::Load | Kind::Store);
     let helps = |it: &Origin| it.object().is_some_and(|it| is_hidden[it.index()]);
     if data.escape.is_some()
         || data.is_indexed
@@ -143,20 +143,20 @@ fn rewrite(unit: &mut Unit, choice: Object, ops: &[usize], is_hidden: &[bool]) {
     }
 }
 
-fn can_move_to_edges(unit: &Unit, node: Node, param: usize, ops: &[usize]) -> bool {
+fn can_move_to_edges(unit: &Unit, node: Node, param: usize, ops: &[OpIndex]) -> bool {
     let (scan, edges) = (&*unit.scan, unit.cfg.predecessors(node));
     let (block, last) = (scan.ops_in(node), ops[ops.len() - 1]);
-    let is_passable = |at: usize| {
+    let is_passable = |at: OpIndex| {
         scan.ops[at].kind == Kind::Load
             && (scan.ops[at].trap.is_none() || ops.binary_search(&at).is_ok())
     };
     edges.len() <= limits::CHOICE_EDGES
         && edges.iter().all(|edge| edge.arg(&unit.func.dfg, param).is_some())
-        && block.contains(&last)
-        && (block.start..=last).all(is_passable)
+        && block.contains(last)
+        && block.start.through(last).all(is_passable)
 }
 
-fn move_to_edges(unit: &mut Unit, node: Node, param: usize, at: usize) {
+fn move_to_edges(unit: &mut Unit, node: Node, param: usize, at: OpIndex) {
     let op = unit.scan.ops[at];
     let offset = op.origin.offset().expect("the choice is not indexed");
     let ty = unit.func.dfg.value_type(op.value());
@@ -202,7 +202,7 @@ fn tag_edges(unit: &mut Unit, choice: Object, node: Node, subject: Inst) -> Opti
     Some(arms.collect())
 }
 
-fn access_each(unit: &mut Unit, arms: &Arms, position: usize) {
+fn access_each(unit: &mut Unit, arms: &Arms, position: OpIndex) {
     let op = unit.scan.ops[position];
     let access = Access::of(&unit.func.dfg, op.inst);
     let (flags, offset) = (access.flags.plain(), op.origin.offset().expect("not indexed"));

@@ -6,7 +6,7 @@
 
 use super::plan::Plan;
 use super::variables::{Scratch, bytes_of, withdraw};
-use crate::analysis::cfg::Node;
+use crate::analysis::index::Node;
 use crate::analysis::pressure::room_at_join;
 use crate::remark::Obstacle;
 use crate::unit::Unit;
@@ -43,7 +43,7 @@ pub(super) fn relieve(unit: &mut Unit, plan: &mut Plan, scratch: &Scratch) {
     let mut candidates: Vec<Candidate> =
         candidates.map(|piece| Candidate { piece, frequency: 0.0, reads: Vec::new() }).collect();
     for it in &plan.uses {
-        let op = &unit.scan.ops[it.at as usize];
+        let op = &unit.scan.ops[it.at];
         for piece in plan.pieces_in(bytes_of(plan, op, it.start)) {
             if let Ok(index) = candidates.binary_search_by_key(&piece, |it| it.piece) {
                 candidates[index].frequency += unit.loops.frequency(op.node());
@@ -52,7 +52,7 @@ pub(super) fn relieve(unit: &mut Unit, plan: &mut Plan, scratch: &Scratch) {
     }
     for &(piece, node) in &scratch.reads {
         if let Ok(index) = candidates.binary_search_by_key(&(piece as usize), |it| it.piece) {
-            candidates[index].reads.push(node as Node);
+            candidates[index].reads.push(node);
         }
     }
     candidates.sort_by(|a, b| b.frequency.total_cmp(&a.frequency));
@@ -89,12 +89,11 @@ fn live_joins(
     let state = &scratch.states[piece];
     let joins: Set<Node> = scratch.joins[state.joins.clone()].iter().copied().collect();
     let assigners = &scratch.assignments[state.assignments.clone()];
-    let passes_on =
-        |&node: &Node| assigners.binary_search_by_key(&node, |it| it.1 as Node).is_err();
+    let passes_on = |&node: &Node| assigners.binary_search_by_key(&node, |it| it.1).is_err();
     let (mut pending, mut seen, mut live) = (reads, Set::default(), Vec::new());
     while let Some(node) = pending.pop() {
         unit.gate.spend(1).then_some(())?;
-        if node == 0 || !seen.insert(node) {
+        if node == Node::ENTRY || !seen.insert(node) {
             continue;
         }
         if joins.contains(&node) {

@@ -2,6 +2,7 @@
 
 use super::pieces::NO_PIECE;
 use super::promote::Promoter;
+use crate::analysis::index::OpIndex;
 use crate::analysis::scan::Op;
 use crate::model::access::{Access, Flags};
 use crate::model::bytes::{Bytes, Part, Parts, clip};
@@ -52,7 +53,7 @@ impl Promoter<'_> {
     }
 
     /// The bytes go to the store as they are, without being joined and cut again.
-    pub(super) fn load_for_store(&mut self, op: &Op, store: &Op, position: u32) {
+    pub(super) fn load_for_store(&mut self, op: &Op, store: &Op, position: OpIndex) {
         let (source, target) = (self.end(op), self.end(store));
         let (piece, until) = self.segment(&target, 0);
         let ty = piece.and_then(|it| self.plan.pieces[it].ty);
@@ -64,7 +65,7 @@ impl Promoter<'_> {
         }
     }
 
-    pub(super) fn store(&mut self, op: &Op, at: u32) {
+    pub(super) fn store(&mut self, op: &Op, at: OpIndex) {
         let target = self.end(op);
         let parts = match self.arriving(at) {
             Some(parts) => parts

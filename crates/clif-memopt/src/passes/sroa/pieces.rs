@@ -62,7 +62,7 @@ impl Plan {
     pub(super) fn match_pieces(&mut self, unit: &Unit) -> bool {
         let mut has_other_type = false;
         for it in &mut self.uses {
-            let (op, Some(start)) = (&unit.scan.ops[it.at as usize], it.start) else { continue };
+            let (op, Some(start)) = (&unit.scan.ops[it.at], it.start) else { continue };
             let index = self.piece_at[start as usize];
             let Some(piece) = self.pieces.get_mut(index as usize) else { continue };
             if (piece.start, piece.len) != (start, op.size)

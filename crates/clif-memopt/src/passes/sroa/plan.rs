@@ -3,6 +3,7 @@
 use super::marks::{CUT, FIXED, IN_STORE, IN_VECTOR, Marks, SCALAR};
 use super::pieces::{NO_PIECE, Piece};
 use super::windows::{Window, Windows};
+use crate::analysis::index::{OpIndex, Table};
 use crate::analysis::scan::{Kind, Object, Op, Scan, UNKNOWN_SIZE};
 use crate::analysis::{reset, restart};
 use crate::limits;
@@ -19,11 +20,11 @@ const LONGEST_COPIED: usize = 128;
 /// An op that the plan concerns.
 #[derive(Clone, Copy)]
 pub(super) struct PlannedOp {
-    pub(super) at: u32,
+    pub(super) at: OpIndex,
     /// The index of its first byte, if it is in a candidate slot.
     pub(super) start: Option<u32>,
     /// For the two ends of a copy, or a load that only feeds a store, the position of the other.
-    pub(super) partner: Option<u32>,
+    pub(super) partner: Option<OpIndex>,
     /// The piece that is exactly its bytes, or [`NO_PIECE`].
     pub(super) piece: u32,
 }
@@ -31,7 +32,7 @@ pub(super) struct PlannedOp {
 /// A copy between candidates: its position, the first bytes at both ends, and its length.
 #[derive(Clone, Copy)]
 pub(super) struct Link {
-    pub(super) at: u32,
+    pub(super) at: OpIndex,
     pub(super) from: u32,
     pub(super) to: u32,
     pub(super) len: u32,
@@ -42,7 +43,7 @@ pub(super) struct Plan {
     pub(super) windows: Windows,
     pub(super) marks: Marks,
     /// For each op, the position of the write that takes what it reads.
-    sinks: Vec<Option<u32>>,
+    sinks: Table<OpIndex, Option<OpIndex>>,
     pub(super) links: Vec<Link>,
     /// The first byte and length of each copy that could fall into too many pieces.
     long_copies: Vec<(u32, u32)>,
@@ -81,19 +82,19 @@ impl Plan {
     /// Goes backwards, so that a write is seen before its source. Fails if the budget runs out.
     fn collect_uses(&mut self, unit: &mut Unit) -> Option<()> {
         restart(&mut self.uses, unit.scan.ops.len());
-        reset(&mut self.sinks, unit.scan.ops.len(), None);
-        for at in (0..unit.scan.ops.len()).rev() {
+        self.sinks.reset(unit.scan.ops.len(), None);
+        for at in unit.scan.ops.keys().rev() {
             let op = &unit.scan.ops[at];
             let (is_candidate, source) = (self.windows.of(op).is_some(), self.source_of(unit, at));
-            let partner = source.map(|it| it as u32).or(self.sinks[at]);
+            let partner = source.or(self.sinks[at]);
             if !is_candidate && partner.is_none() {
                 continue;
             }
             if let Some(source) = source {
-                self.sinks[source] = Some(at as u32);
+                self.sinks[source] = Some(at);
             }
             let start = self.windows.start_of(op);
-            self.uses.push(PlannedOp { at: at as u32, start, partner, piece: NO_PIECE });
+            self.uses.push(PlannedOp { at, start, partner, piece: NO_PIECE });
             match start.filter(|_| op.kind != Kind::Reset) {
                 Some(start) => {
                     unit.gate.spend(op.size as usize / 8).then_some(())?;
@@ -117,7 +118,7 @@ impl Plan {
 
     /// The read whose bytes the op at `at` only passes on, if either is in a candidate.
     #[inline(always)]
-    fn source_of(&self, unit: &Unit, at: usize) -> Option<usize> {
+    fn source_of(&self, unit: &Unit, at: OpIndex) -> Option<OpIndex> {
         let (scan, op) = (&*unit.scan, &unit.scan.ops[at]);
         let source = match op.kind {
             Kind::CopyTo if op.size != UNKNOWN_SIZE => at - 1,
@@ -135,9 +136,9 @@ impl Plan {
     }
 
     #[inline(always)]
-    fn mark(&mut self, unit: &Unit, op: &Op, start: u32, source: Option<usize>, is_copy: bool) {
+    fn mark(&mut self, unit: &Unit, op: &Op, start: u32, source: Option<OpIndex>, is_copy: bool) {
         let (bytes, inside) = (start..start + op.size, start + 1..start + op.size);
-        let (at, source) = (source.unwrap_or(0) as u32, source.map(|it| &unit.scan.ops[it]));
+        let (at, source) = (source.unwrap_or(OpIndex::FIRST), source.map(|it| &unit.scan.ops[it]));
         if let Some(from) = source.and_then(|it| self.windows.start_of(it)) {
             self.links.push(Link { at, from, to: start, len: op.size });
         }
@@ -171,7 +172,7 @@ impl Plan {
 
     fn cut_at_uses(&mut self, unit: &Unit) {
         for it in &self.uses {
-            let (op, Some(start)) = (&unit.scan.ops[it.at as usize], it.start) else { continue };
+            let (op, Some(start)) = (&unit.scan.ops[it.at], it.start) else { continue };
             let unless = if op.kind == Kind::Load { IN_STORE | IN_VECTOR } else { IN_VECTOR };
             self.marks.cut(start, unless);
             self.marks.cut(start + op.size, unless);
@@ -182,7 +183,7 @@ impl Plan {
     }
 
     /// Keeps in memory all that an access without a constant range may touch.
-    fn fix_indexed(&mut self, unit: &mut Unit, at: usize) {
+    fn fix_indexed(&mut self, unit: &mut Unit, at: OpIndex) {
         let op = unit.scan.ops[at];
         let object = op.origin.object().expect("it is in a candidate");
         if op.kind == Kind::Reset || op.size == 0 || self.windows.0[object.index()].is_fixed {

@@ -2,7 +2,7 @@
 
 use super::plan::{Plan, PlannedOp};
 use super::variables::{Scratch, bytes_of};
-use crate::analysis::reset;
+use crate::analysis::index::OpIndex;
 use crate::analysis::scan::{Kind, Op, Scan};
 use crate::model::access::Access;
 use crate::model::bytes::{Bytes, Part};
@@ -30,16 +30,15 @@ pub(super) fn run(
     simplifier: &mut Simplifier,
 ) -> Promoted {
     scratch.in_flight.clear();
-    reset(&mut scratch.arriving, unit.scan.ops.len(), None);
+    scratch.arriving.reset(unit.scan.ops.len(), None);
     // Too much changes to be worth a log.
     unit.func.instructions_mut();
     let (mut rest, mut held_address) = (&plan.uses[..], false);
     let is_unfinished = simplifier.run(unit, |unit, ssa, node, is_renamed| {
         let Unit { func, scan, placeholders, .. } = unit;
         let ops = scan.ops_in(node);
-        let before = |end: usize, uses: &[PlannedOp]| {
-            uses.iter().take_while(|it| (it.at as usize) < end).count()
-        };
+        let before =
+            |end: OpIndex, uses: &[PlannedOp]| uses.iter().take_while(|it| it.at < end).count();
         rest = &rest[before(ops.start, rest)..];
         let own;
         (own, rest) = rest.split_at(before(ops.end, rest));
@@ -75,8 +74,8 @@ pub(super) struct Promoter<'a> {
 impl Promoter<'_> {
     /// The op at `at`, with the operands that its instruction has now.
     #[inline(always)]
-    fn op(&self, at: u32) -> Op {
-        let (mut op, dfg) = (self.scan.ops[at as usize], &self.func.dfg);
+    fn op(&self, at: OpIndex) -> Op {
+        let (mut op, dfg) = (self.scan.ops[at], &self.func.dfg);
         if self.is_renamed && op.kind != Kind::Reset {
             op.address = resolve(dfg, dfg.inst_args(op.inst)[usize::from(op.operand)]).into();
             match op.kind {
@@ -89,13 +88,13 @@ impl Promoter<'_> {
     }
 
     fn rewrite(&mut self, it: &PlannedOp) {
-        let (seen, op) = (&self.scan.ops[it.at as usize], &self.op(it.at));
+        let (seen, op) = (&self.scan.ops[it.at], &self.op(it.at));
         if op.kind == Kind::Store && it.start.is_some() && self.scan.is_slot_address(seen.value()) {
             *self.held_address |=
                 self.plan.pieces_in(bytes_of(self.plan, op, it.start)).next().is_some();
         }
         // Bytes on their way to another block would miss the renaming of a block in between.
-        let partner = it.partner.filter(|&at| self.scan.ops[at as usize].node() == op.node());
+        let partner = it.partner.filter(|&at| self.scan.ops[at].node() == op.node());
         if self
             .plan
             .whole_piece(it)
@@ -121,7 +120,13 @@ impl Promoter<'_> {
 
     /// The usual case, which needs no cutting or joining. Says whether it applied.
     #[inline(always)]
-    fn rewrite_whole(&mut self, op: &Op, at: u32, partner: Option<u32>, piece: usize) -> bool {
+    fn rewrite_whole(
+        &mut self,
+        op: &Op,
+        at: OpIndex,
+        partner: Option<OpIndex>,
+        piece: usize,
+    ) -> bool {
         match (op.kind, partner) {
             (Kind::Load, Some(store)) => {
                 let bytes = self.current(piece);
@@ -153,17 +158,17 @@ impl Promoter<'_> {
 
     /// Keeps the bytes of a removed load for the store at `at`.
     #[inline]
-    pub(super) fn send(&mut self, at: u32, parts: &[Part]) {
+    pub(super) fn send(&mut self, at: OpIndex, parts: &[Part]) {
         let Scratch { in_flight, arriving, .. } = self.scratch;
         let first = in_flight.len() as u32;
         parts.iter().for_each(|&it| in_flight.push(it));
-        arriving[at as usize] = Some(first..in_flight.len() as u32);
+        arriving[at] = Some(first..in_flight.len() as u32);
     }
 
     /// The parts that were sent to the store at `at`. They leave no gap.
     #[inline]
-    pub(super) fn arriving(&self, at: u32) -> Option<&[Part]> {
-        let sent = self.scratch.arriving[at as usize].as_ref()?;
+    pub(super) fn arriving(&self, at: OpIndex) -> Option<&[Part]> {
+        let sent = self.scratch.arriving[at].as_ref()?;
         Some(&self.scratch.in_flight[sent.start as usize..sent.end as usize])
     }
 

@@ -17,7 +17,7 @@
 //! found before.
 
 use crate::Set;
-use crate::analysis::cfg::Node;
+use crate::analysis::index::{Node, OpIndex};
 use crate::analysis::scan::{Kind, Marker, Op, Scan, UNKNOWN_SIZE};
 use crate::model::access::Flags;
 use crate::model::bytes::carrier;
@@ -44,7 +44,7 @@ const MOST_GROWTH: usize = 3;
 #[derive(Default)]
 struct Split {
     /// The ops that go to the new slot, and the markers of its life.
-    moved: Vec<usize>,
+    moved: Vec<OpIndex>,
     markers: Vec<Inst>,
     /// The calls that borrow the old one, each with whether it may write.
     borrowers: Vec<(Inst, bool)>,
@@ -75,7 +75,7 @@ pub(crate) fn run(unit: &mut Unit) -> Changed {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Touch {
     EscapeIn(Node),
-    Op(usize),
+    Op(OpIndex),
 }
 
 /// The uses of the slots that are accessed much more often than they escape or are lent, by slot.
@@ -103,8 +103,7 @@ fn promising_uses(unit: &mut Unit) -> Option<Vec<(StackSlot, Touch)>> {
                 || matches!(data.escape, Some((Obstacle::OutOfRange, _))))
     };
     unit.func.sized_stack_slots.keys().any(is_promising).then_some(())?;
-    let ops =
-        scan.ops.iter().enumerate().filter_map(|(at, op)| Some((slot_of(op)?, Touch::Op(at))));
+    let ops = scan.ops.keyed().filter_map(|(at, op)| Some((slot_of(op)?, Touch::Op(at))));
     let escapes = scan.escapes.iter().map(|&(slot, node)| (slot, Touch::EscapeIn(node)));
     let mut uses: Vec<_> = ops.chain(escapes).filter(|it| is_promising(it.0)).collect();
     uses.sort_unstable();
@@ -120,7 +119,7 @@ fn exposed_nodes(unit: &mut Unit, uses: &[(StackSlot, Touch)]) -> Option<Set<Nod
     });
     let (mut pending, mut exposed): (Vec<Node>, _) = (starts.collect(), Set::default());
     while let Some(node) = pending.pop() {
-        (node > 0 && unit.gate.spend(4)).then_some(())?;
+        (node > Node::ENTRY && unit.gate.spend(4)).then_some(())?;
         if exposed.insert(node) {
             pending.extend(unit.cfg.successors(node));
         }

@@ -3,7 +3,7 @@
 use super::crowding;
 use super::pieces::Piece;
 use super::plan::Plan;
-use crate::analysis::cfg::Node;
+use crate::analysis::index::{Node, OpIndex, Table};
 use crate::analysis::reset;
 use crate::analysis::scan::{Kind, Op};
 use crate::limits;
@@ -25,9 +25,9 @@ const SEARCHED_EDGES_PER_STEP: usize = 8;
 #[derive(Clone, Default)]
 pub(super) struct State {
     /// The node of its latest assignment.
-    latest: Option<u32>,
+    latest: Option<Node>,
     /// The node of its first access, if that is an assignment that dominates all the others.
-    scope: Option<u32>,
+    scope: Option<Node>,
     is_seen: bool,
     /// How many nodes assign it.
     assigners: u32,
@@ -35,7 +35,7 @@ pub(super) struct State {
     pub(super) accesses: u32,
     pub(super) edges: u32,
     /// The last node that reads what another may have written.
-    last_read: Option<u32>,
+    last_read: Option<Node>,
     /// Its entries in [`Scratch::assignments`] and in [`Scratch::joins`].
     pub(super) assignments: Range<usize>,
     pub(super) joins: Range<usize>,
@@ -45,16 +45,16 @@ pub(super) struct State {
 pub(super) struct Scratch {
     pub(super) states: Vec<State>,
     /// Each piece with each node that assigns it.
-    pub(super) assignments: Vec<(u32, u32)>,
+    pub(super) assignments: Vec<(u32, Node)>,
     /// Each piece with the nodes that read what another may have written.
-    pub(super) reads: Vec<(u32, u32)>,
+    pub(super) reads: Vec<(u32, Node)>,
     /// The nodes at which each piece's assignments meet, piece after piece.
     pub(super) joins: Vec<Node>,
     /// For each node, how many pieces meet there, and the last of them.
-    meeting: Vec<(u16, u32)>,
+    meeting: Table<Node, (u16, u32)>,
     /// The bytes of the removed loads that only fed stores, and each store's share by its position.
     pub(super) in_flight: Vec<Part>,
-    pub(super) arriving: Vec<Option<Range<u32>>>,
+    pub(super) arriving: Table<OpIndex, Option<Range<u32>>>,
 }
 
 pub(super) fn bytes_of(plan: &Plan, op: &Op, start: Option<u32>) -> Range<u32> {
@@ -100,7 +100,7 @@ fn find_assignments(unit: &Unit, plan: &Plan, scratch: &mut Scratch) {
     scratch.assignments.clear();
     scratch.reads.clear();
     for it in &plan.uses {
-        let op = &unit.scan.ops[it.at as usize];
+        let op = &unit.scan.ops[it.at];
         if let Some(piece) = plan.whole_piece(it) {
             note_access(unit, scratch, piece, op, op.kind == Kind::Load);
             continue;
@@ -118,7 +118,7 @@ fn find_assignments(unit: &Unit, plan: &Plan, scratch: &mut Scratch) {
 
 #[inline(always)]
 fn note_access(unit: &Unit, scratch: &mut Scratch, piece: usize, op: &Op, reads: bool) {
-    let (state, node) = (&mut scratch.states[piece], op.node() as u32);
+    let (state, node) = (&mut scratch.states[piece], op.node());
     state.accesses += 1;
     if state.latest == Some(node) {
         return;
@@ -129,7 +129,7 @@ fn note_access(unit: &Unit, scratch: &mut Scratch, piece: usize, op: &Op, reads:
     if reads {
         scratch.reads.push((piece as u32, node));
         state.last_read = Some(node);
-        state.scope = state.scope.filter(|&it| unit.dominators.dominates(it as Node, op.node()));
+        state.scope = state.scope.filter(|&it| unit.dominators.dominates(it, op.node()));
     }
     if op.is_writer() {
         state.latest = Some(node);
@@ -141,7 +141,7 @@ fn note_access(unit: &Unit, scratch: &mut Scratch, piece: usize, op: &Op, reads:
 /// Withdraws the pieces that cannot be afforded. Says whether any is left.
 fn choose_slots(unit: &mut Unit, plan: &mut Plan, scratch: &mut Scratch) -> bool {
     scratch.joins.clear();
-    reset(&mut scratch.meeting, unit.cfg.len(), (0, u32::MAX));
+    scratch.meeting.reset(unit.cfg.len(), (0, u32::MAX));
     let mut assigned = 0;
     for piece in 0..plan.pieces.len() {
         let state = &mut scratch.states[piece];
@@ -194,13 +194,12 @@ fn find_joins(unit: &mut Unit, scratch: &mut Scratch, piece: usize) -> bool {
     let (Some(frontiers), Some(last_read)) = (unit.frontiers.as_ref(), state.last_read) else {
         return false;
     };
-    let end = unit.cfg.cycle_span(last_read as Node).end.max(last_read as Node + 1);
+    let end = unit.cfg.cycle_span(last_read).end.max(last_read + 1);
     let is_in_scope = |&join: &Node| {
-        let scope = state.scope.map(|it| it as Node);
-        join < end && scope.is_none_or(|it| it != join && unit.dominators.dominates(it, join))
+        join < end && state.scope.is_none_or(|it| it != join && unit.dominators.dominates(it, join))
     };
     let own = &assignments[state.assignments.clone()];
-    let (mut assigners, mut followed, mut fits) = (own.iter().map(|it| it.1 as Node), first, true);
+    let (mut assigners, mut followed, mut fits) = (own.iter().map(|it| it.1), first, true);
     while let Some(node) =
         assigners.next().or_else(|| joins.get(followed).copied().inspect(|_| followed += 1))
     {
@@ -215,7 +214,7 @@ fn find_joins(unit: &mut Unit, scratch: &mut Scratch, piece: usize) -> bool {
     }
     state.joins = first..joins.len();
     state.edges = joins[first..].iter().map(|&it| unit.cfg.predecessors(it).len() as u32).sum();
-    let searched = unit.cfg.edges_into((own[0].1 as Node).min(end)..end) / SEARCHED_EDGES_PER_STEP;
+    let searched = unit.cfg.edges_into(own[0].1.min(end).until(end)) / SEARCHED_EDGES_PER_STEP;
     let steps = 4 * (own.len() + state.joins.len()) + STEPS_PER_ARGUMENT * state.edges as usize;
     unit.gate.spend(steps + searched) && fits
 }

@@ -9,6 +9,7 @@
 //! their address, or behind one of its branches.
 
 use crate::Set;
+use crate::analysis::index::Node;
 use crate::analysis::scan::Kind;
 use crate::limits;
 use crate::model::access::{Access, Flags};
@@ -83,7 +84,8 @@ fn withdraw(unit: &mut Unit) -> Vec<(Inst, Flags)> {
                 && cfg.node_defining(func, value).is_some_and(|it| cfg.cycle_span(it).is_empty())
         };
         let is_param = |value| {
-            func.dfg.value_def(value).inst().is_none() && cfg.node_defining(func, value) == Some(0)
+            func.dfg.value_def(value).inst().is_none()
+                && cfg.node_defining(func, value) == Some(Node::ENTRY)
         };
         // Cranelift lifts nothing that follows a loop's exit, but we may move that exit.
         let is_unguarded =

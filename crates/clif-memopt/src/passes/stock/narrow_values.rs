@@ -4,6 +4,7 @@
 //! the code of C and Rust compilers counts on them. The value that we put in the load's place
 //! may have anything there. So we extend every operand of a call or return that came from a load.
 
+use crate::analysis::index::Node;
 use crate::analysis::scan::Kind;
 use crate::limits;
 use crate::model::access::{Access, Extension};
@@ -76,7 +77,7 @@ fn extension_of(unit: &Unit, value: Value) -> Option<Extension> {
         }
         let extension = match dfg.value_def(value) {
             ValueDef::Param(_, index) => match node {
-                0 => promised(&func.signature.params[index]).filter(|_| !is_word),
+                Node::ENTRY => promised(&func.signature.params[index]).filter(|_| !is_word),
                 node => unit.cfg.predecessors(node).iter().find_map(|edge| {
                     match edge.call(dfg).args(&dfg.value_lists).nth(index)? {
                         BlockArg::Value(arg) => {

@@ -2,12 +2,11 @@
 
 use super::view::{access_of, has_regions, is_fence, repeated_shapes, shape, track};
 use crate::Set;
-use crate::analysis::cfg::Node;
+use crate::analysis::index::{Node, OpIndex};
 use crate::analysis::scan::{Kind, Op};
 use crate::model::access::Access;
 use crate::model::release::{self, fault};
 use crate::unit::Unit;
-use alloc::vec;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::Inst;
 
@@ -16,7 +15,7 @@ use cranelift_codegen::ir::Inst;
 pub(super) fn find_repeated_stores(unit: &Unit, readers: &mut Vec<Inst>) {
     let is_store = |op: &Op| op.is_writer() && op.value.is_some() && op.kind != Kind::Fill;
     let mut later = Set::default();
-    for (at, op) in unit.scan.ops.iter().enumerate().rev().filter(|it| is_store(it.1)) {
+    for (at, op) in unit.scan.ops.keyed().rev().filter(|it| is_store(it.1)) {
         if !later.insert((shape(op), op.region)) && seems_unobserved(unit, at) {
             readers.extend(unit.func.layout.next_inst(op.inst));
         }
@@ -24,9 +23,9 @@ pub(super) fn find_repeated_stores(unit: &Unit, readers: &mut Vec<Inst>) {
 }
 
 /// Whether Cranelift may overlook all that needs the store at `at`.
-fn seems_unobserved(unit: &Unit, at: usize) -> bool {
+fn seems_unobserved(unit: &Unit, at: OpIndex) -> bool {
     let store = &unit.scan.ops[at];
-    let rest = unit.scan.ops[at + 1..unit.scan.ops_in(store.node()).end].iter();
+    let rest = unit.scan.ops[(at + 1).until(unit.scan.ops_in(store.node()).end)].iter();
     let mut rest = rest.filter(|it| !matches!(it.kind, Kind::Gone | Kind::Reset));
     if store.region.is_none() {
         let overlooks =
@@ -51,7 +50,7 @@ fn can_trap(access: &Access) -> bool {
 /// Finds the first instructions of the paths that may never end.
 pub(super) fn find_endless_paths(unit: &Unit, readers: &mut Vec<Inst>) {
     let cfg = &*unit.cfg;
-    let mut can_exit = vec![false; cfg.len()];
+    let mut can_exit = cfg.table(false);
     let mut pending: Vec<Node> = cfg.nodes().filter(|&it| cfg.successors(it).len() == 0).collect();
     while let Some(node) = pending.pop() {
         if !core::mem::replace(&mut can_exit[node], true) {
@@ -64,7 +63,7 @@ pub(super) fn find_endless_paths(unit: &Unit, readers: &mut Vec<Inst>) {
         unit.scan.ops[unit.scan.ops_in(node)].first().is_some_and(|it| it.kind == Kind::Trap)
     };
     let may_lose_trap = fault::DELETES_STORE_BEFORE_LOOP && unit.scan.census.trapping_stores > 1;
-    if !may_lose_trap && !can_exit.contains(&false) {
+    if !may_lose_trap && can_exit.iter().all(|&it| it) {
         return;
     }
     let repeated = repeated_shapes(unit, Op::is_writer);

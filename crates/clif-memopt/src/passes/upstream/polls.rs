@@ -2,11 +2,10 @@
 
 use super::view::{has_regions, is_fence, shape};
 use crate::Map;
-use crate::analysis::cfg::Node;
+use crate::analysis::index::{Node, OpIndex, Table};
 use crate::analysis::scan::{Kind, Op, Scan};
 use crate::model::release;
 use crate::unit::Unit;
-use alloc::vec;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::Inst;
 
@@ -21,7 +20,7 @@ fn forgets(unit: &Unit, op: &Op) -> bool {
 }
 
 /// Notes that Cranelift forgets all memory somewhere in each loop around a node.
-fn note_forgetting(unit: &Unit, is_forgetful: &mut [bool], node: Node) {
+fn note_forgetting(unit: &Unit, is_forgetful: &mut Table<Node, bool>, node: Node) {
     for header in unit.loops.around(node) {
         if core::mem::replace(&mut is_forgetful[header], true) {
             return;
@@ -33,7 +32,7 @@ fn note_forgetting(unit: &Unit, is_forgetful: &mut [bool], node: Node) {
 pub(super) fn find_polls(unit: &mut Unit, fences: &mut Vec<Inst>) {
     unit.need_loops();
 
-    let mut is_forgetful = vec![false; unit.cfg.len()];
+    let mut is_forgetful = unit.cfg.table(false);
     for node in unit.cfg.nodes().filter(|&it| unit.loops.depth(it) > 0) {
         if unit.scan.ops[unit.scan.ops_in(node)].iter().any(|op| forgets(unit, op)) {
             note_forgetting(unit, &mut is_forgetful, node);
@@ -72,7 +71,12 @@ pub(super) fn find_polls(unit: &mut Unit, fences: &mut Vec<Inst>) {
 }
 
 /// Whether the load at `at` is a poll that an access in the node `earliest` may stand in for.
-fn may_be_lost(unit: &mut Unit, is_forgetful: &[bool], at: usize, earliest: Node) -> bool {
+fn may_be_lost(
+    unit: &mut Unit,
+    is_forgetful: &Table<Node, bool>,
+    at: OpIndex,
+    earliest: Node,
+) -> bool {
     let load = &unit.scan.ops[at];
     let is_private = |it| unit.scan.objects[Scan::slot_object(it)].is_private();
     if (unit.config.facts.is_never_polled && !unit.scan.is_probe(load))

@@ -1,11 +1,10 @@
 //! How Cranelift's alias analysis sees our ops.
 
-use crate::analysis::cfg::Node;
+use crate::analysis::index::Node;
 use crate::analysis::scan::{Kind, Op};
 use crate::model::access::Access;
 use crate::model::release;
 use crate::unit::Unit;
-use alloc::vec;
 use alloc::vec::Vec;
 use cranelift_codegen::ir::{Function, Inst, Opcode};
 
@@ -48,7 +47,7 @@ pub(super) fn track(
     mut at_start: impl FnMut(Node, bool) -> bool,
     mut visit: impl FnMut(&Op, bool) -> bool,
 ) {
-    let mut leaving = vec![false; unit.cfg.len()];
+    let mut leaving = unit.cfg.table(false);
     for node in unit.cfg.nodes() {
         let arriving = unit.cfg.predecessors(node).iter().any(|edge| leaving[edge.from()]);
         let ops = unit.scan.ops[unit.scan.ops_in(node)].iter();

@@ -1,6 +1,7 @@
 //! Finds the stores of what was just loaded, which Cranelift deletes although they may trap.
 
 use super::view::shape;
+use crate::analysis::index::OpIndex;
 use crate::analysis::scan::{Kind, Op};
 use crate::model::constant::{constant, definition};
 use crate::unit::Unit;
@@ -9,9 +10,9 @@ use cranelift_codegen::ir::{Inst, InstructionData, Opcode, Value, ValueDef};
 use smallvec::SmallVec;
 
 /// Whether Cranelift may simplify what the op at `at` stores to a load of the same bytes.
-fn may_be_load(unit: &Unit, at: usize) -> bool {
+fn may_be_load(unit: &Unit, at: OpIndex) -> bool {
     let (scan, dfg, store) = (&*unit.scan, &unit.func.dfg, &unit.scan.ops[at]);
-    let is_same = |load: usize| {
+    let is_same = |load: OpIndex| {
         shape(&scan.ops[load]) == shape(store)
             && scan.may_alias(&scan.places[load], &scan.places[at])
     };
@@ -61,7 +62,7 @@ fn is_plain_update(unit: &Unit, store: &Op) -> bool {
 pub(super) fn find_write_backs(unit: &mut Unit, fences: &mut Vec<Inst>) {
     unit.need_places();
     unit.need_dominators();
-    for at in 0..unit.scan.ops.len() {
+    for at in unit.scan.ops.keys() {
         let op = unit.scan.ops[at];
         let is_suspect = op.trap.is_some()
             && match op.kind {
