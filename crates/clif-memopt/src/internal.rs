@@ -2,12 +2,90 @@
 
 #![allow(missing_docs)]
 
+use crate::analysis::cfg::Cfg;
+use crate::analysis::dominators::Dominators;
+use crate::analysis::index::Node;
+use crate::analysis::scoped;
 use crate::model::access::{self, Flags};
 use crate::model::value::bytes_in;
 use crate::rewrite::expand;
 use crate::rewrite::transfer::Memory;
+use alloc::vec::Vec;
+use core::hash::Hash;
 use cranelift_codegen::cursor::FuncCursor;
-use cranelift_codegen::ir::{AliasRegion, DataFlowGraph, Inst, MemFlagsData, Value};
+use cranelift_codegen::ir::{
+    AliasRegion, Block, DataFlowGraph, Function, Inst, MemFlagsData, Value,
+};
+
+/// The reachable blocks of a function, with their dominators. It can be asked only about those.
+#[derive(Default)]
+pub struct Graph {
+    cfg: Cfg,
+    dominators: Dominators,
+}
+
+/// A block in its graph.
+#[derive(Clone, Copy)]
+pub struct Position<'a> {
+    pub block: Block,
+    graph: &'a Graph,
+}
+
+impl Graph {
+    pub fn compute(&mut self, func: &Function) {
+        self.cfg.compute(func);
+        self.dominators.compute(func, &self.cfg);
+    }
+
+    fn node(&self, block: Block) -> Node {
+        self.cfg.node(block).expect("a reachable block")
+    }
+
+    pub fn reverse_postorder(&self) -> impl Iterator<Item = Block> {
+        self.cfg.nodes().map(|it| self.cfg.block(it))
+    }
+
+    /// The blocks in a preorder of the dominator tree.
+    pub fn preorder(&self) -> impl Iterator<Item = Position<'_>> {
+        let mut nodes = Vec::from_iter(self.cfg.nodes());
+        self.cfg.nodes().for_each(|it| nodes[self.dominators.preorder(it)] = it);
+        nodes.into_iter().map(|it| Position { block: self.cfg.block(it), graph: self })
+    }
+
+    pub fn predecessors(&self, block: Block) -> impl Iterator<Item = Block> {
+        self.cfg.predecessors(self.node(block)).iter().map(|edge| self.cfg.block(edge.from()))
+    }
+
+    pub fn parent(&self, block: Block) -> Option<Block> {
+        let node = Some(self.node(block)).filter(|&it| it != Node::ENTRY)?;
+        Some(self.cfg.block(self.dominators.parent(node)))
+    }
+
+    pub fn is_loop_header(&self, block: Block) -> bool {
+        let node = self.node(block);
+        self.cfg.predecessors(node).iter().any(|edge| self.dominators.dominates(node, edge.from()))
+    }
+}
+
+/// A map whose entries are seen only from the blocks that they dominate.
+pub struct Scoped<K, V>(scoped::Scoped<K, V>);
+
+impl<K, V> Default for Scoped<K, V> {
+    fn default() -> Self {
+        Self(Default::default())
+    }
+}
+
+impl<K: Hash + Eq, V: Copy> Scoped<K, V> {
+    /// The latest entry, unless too many from other blocks have followed it.
+    pub fn get(&self, key: &K, Position { block, graph }: Position<'_>) -> Option<V> {
+        self.0.seen_from(key, &graph.dominators, graph.node(block)).next()
+    }
+
+    pub fn insert(&mut self, key: K, value: V, Position { block, graph }: Position<'_>) {
+        self.0.insert(key, graph.node(block), value);
+    }
+}
 
 /// A plain load or store of `size` bytes at `pointer + displacement`.
 #[derive(Clone, Copy, Debug)]

@@ -43,6 +43,8 @@ pub(crate) const FRONTIERS_PER_EDGE: usize = 16;
 pub(crate) const POLL_STEPS: u32 = 64;
 /// The ops and blocks that are searched for an access which shows that another cannot fault.
 pub(crate) const PROOF_STEPS: u32 = 48;
+/// The entries for one key among which one from a dominator is looked for. Those of other arms come between.
+pub(crate) const SCOPED_ENTRIES: usize = 16;
 /// The ops at the end of a value's life at which registers are counted.
 pub(crate) const LIFE_OPS: usize = 256;
 /// The instructions that are repeated to have one value somewhere else.
@@ -74,7 +76,7 @@ pub(crate) const OUTCOME_DEPTH: u32 = 5;
 pub(crate) const THREADED_INSTRUCTIONS: u32 = 14;
 /// The blocks that are copied for one edge.
 pub(crate) const THREADED_BLOCKS: usize = 8;
-/// The values of a run of copied blocks, which may all need a parameter at one join.
+/// The values and assigned pieces of a run of copied blocks, which may all need a parameter at one join.
 pub(crate) const THREADED_VALUES: u32 = 96;
 /// The parameters of a block that is copied. Each may need a new one at every later join.
 pub(crate) const THREADED_PARAMS: usize = 48;

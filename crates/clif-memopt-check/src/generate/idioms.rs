@@ -59,6 +59,7 @@ const EVERYWHERE: &[(Idiom, usize)] = &[
     (control::accumulating_loop, 4),
     (control::state_loop, 2),
     (control::irreducible_loop, 1),
+    (super::maze::maze, 5),
     (control::early_exit, 2),
     (control::conditional_trap, 2),
     (control::tag_test, 2),

@@ -15,6 +15,7 @@ mod habits;
 mod hot_paths;
 mod idioms;
 mod interface;
+mod maze;
 mod mutate;
 mod plan;
 mod pointers;

@@ -27,10 +27,10 @@ pub(super) struct HeapFields {
 impl HeapFields {
     /// Must see every block in turn, if loads are to leave loops.
     pub(super) fn enter(&mut self, walk: &Walk, at: Position<'_>) {
-        let Some(parent) = walk.parent(at.block) else { return };
+        let Some(parent) = walk.graph.parent(at.block) else { return };
         let era = walk.era(at.block);
         let inherited = self.before_loops[parent].filter(|&(other, _)| other == era);
-        let is_quiet_loop = || era != Some(at.block.into()) && walk.is_loop_header(at.block);
+        let is_quiet_loop = || era != Some(at.block.into()) && walk.graph.is_loop_header(at.block);
         self.before_loops[at.block] =
             inherited.or_else(|| is_quiet_loop().then_some((era, parent)));
     }

@@ -22,7 +22,7 @@ pub(crate) fn run(func: &mut Function, heaps: &Heaps<'_>, walk: &Walk, forwards:
         forwards && heaps.have_checks() && heaps.env.origin.shared_regions.is_empty();
     let mut visitor =
         Visitor { fields: reuses_fields.then(HeapFields::default), ..Visitor::default() };
-    for at in walk.blocks(func) {
+    for at in walk.graph.preorder() {
         visitor.enter(walk.era(at.block));
         if let Some(fields) = &mut visitor.fields
             && heaps.env.isa.flags().enable_licm()

@@ -58,7 +58,7 @@ struct Group {
 /// Returns the number of followers.
 pub(crate) fn run(func: &mut Function, heaps: &Heaps<'_>, walk: &Walk) -> u64 {
     let mut search = Search::default();
-    for at in walk.blocks(func) {
+    for at in walk.graph.preorder() {
         search.era = walk.era(at.block);
         for inst in func.layout.block_insts(at.block) {
             if let Some(access) = Access::of(&func.dfg, inst)

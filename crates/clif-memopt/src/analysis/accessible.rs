@@ -9,9 +9,9 @@ use super::cfg::Cfg;
 use super::dominators::Dominators;
 use super::index::{Node, OpIndex, Table};
 use super::scan::{Kind, ObjectData, ObjectKind, Op, Scan};
+use super::scoped::Scoped;
 use crate::facts::Facts;
 use crate::limits;
-use alloc::vec::Vec;
 use cranelift_codegen::ir::Function;
 use cranelift_entity::EntityRef;
 
@@ -34,9 +34,8 @@ pub(super) struct Mappings {
     /// For each node, how many earlier ones may unmap memory, and how many are headers.
     before: Table<Node, (u32, u32)>,
     stays_mapped: bool,
-    /// For each base in a contiguous region, the position of the access that reaches farthest
-    /// among those in the first block to use it.
-    extents: Vec<Option<OpIndex>>,
+    /// For each base in a contiguous region, the accesses that reach farther than any before them.
+    extents: Scoped<Base, OpIndex>,
 }
 
 impl Op {
@@ -63,23 +62,25 @@ impl Scan {
     }
 
     pub(super) fn find_extents(&mut self, func: &Function, facts: &Facts) {
-        let extents = &mut self.mappings.extents;
-        extents.clear();
+        if !self.mappings.extents.is_empty() {
+            self.mappings.extents = Scoped::default();
+        }
         if facts.contiguous_regions.is_empty() || !facts.stays_mapped {
             return;
         }
-        extents.resize(self.addresses.bases.len(), None);
-        let end = |at: OpIndex| self.places[at].offset.saturating_add(self.places[at].size.into());
+        let mut farthest = alloc::vec![i64::MIN; self.addresses.bases.len()];
         for ((at, op), place) in self.ops.keyed().zip(&self.places) {
-            let is_better = |old: OpIndex| self.ops[old].node() == op.node() && end(old) < end(at);
+            let (end, farthest) =
+                (place.offset.saturating_add(place.size.into()), &mut farthest[place.base.index()]);
             if matches!(op.kind, Kind::Load | Kind::Store)
-                && extents[place.base.index()].is_none_or(is_better)
+                && end > *farthest
                 && op.offset > 0
                 && op.region.expand().is_some_and(|it| {
                     facts.contiguous_regions.contains(&func.dfg.alias_regions[it].user_id)
                 })
             {
-                extents[place.base.index()] = Some(at);
+                *farthest = end;
+                self.mappings.extents.insert(place.base, op.node(), at);
             }
         }
     }
@@ -92,13 +93,14 @@ impl Scan {
         place: &Place,
         to: Permission,
     ) -> bool {
-        let Some(&Some(at)) = self.mappings.extents.get(place.base.index()) else { return false };
-        let (op, proof) = (&self.ops[at], &self.places[at]);
-        (op.kind == Kind::Store || (op.kind == Kind::Load && to == Permission::Read))
-            && (proof.region, proof.guard, place.guard) == (place.region, Base::ZERO, Base::ZERO)
-            && proof.slice(-i64::from(op.offset), op.offset as u32 + op.size).covers(place)
-            && at < point.at
-            && dominators.dominates(op.node(), point.node)
+        self.mappings.extents.seen_from(&place.base, dominators, point.node).any(|at| {
+            let (op, proof) = (&self.ops[at], &self.places[at]);
+            (op.kind == Kind::Store || (op.kind == Kind::Load && to == Permission::Read))
+                && (proof.region, proof.guard, place.guard)
+                    == (place.region, Base::ZERO, Base::ZERO)
+                && proof.slice(-i64::from(op.offset), op.offset as u32 + op.size).covers(place)
+                && at < point.at
+        })
     }
 
     /// Whether a path from the end of `above`, which dominates `node`, to the start of `node` may
@@ -203,11 +205,7 @@ impl Scan {
             _ if op.trap.is_none() => false,
             _ if op.has_sought_proof => true,
             // A poll faults because another thread has taken its page away.
-            Kind::Load
-                if self.uses(op.value()) == 0 && !graph.0.cycle_span(op.node()).is_empty() =>
-            {
-                true
-            }
+            Kind::Load if self.is_probing_poll(graph.0, op) => true,
             _ => {
                 let to = if op.is_writer() { Permission::Write } else { Permission::Read };
                 // The contract makes an access in a slot, or in a block that exists, safe, or else undefined.

@@ -166,6 +166,7 @@ impl Search<'_> {
                 return None;
             }
             Kind::Load if !op.holds_bytes(dfg) => return None,
+            Kind::Load if self.scan.is_probing_poll(self.cfg, op) => return None,
             Kind::Load | Kind::Store => Bytes::of(dfg, op.value()),
             Kind::Fill => Bytes::filled_with(dfg, op.value()),
             _ => return None,

@@ -91,6 +91,11 @@ impl Dominators {
         self.tree.parent(node)
     }
 
+    /// A node's number in a preorder walk of the tree.
+    pub(crate) fn preorder(&self, node: Node) -> usize {
+        self.subtrees[node].preorder as usize
+    }
+
     /// The last node that `node` dominates.
     pub(crate) fn last_dominated(&self, node: Node) -> Node {
         self.subtrees[node].last

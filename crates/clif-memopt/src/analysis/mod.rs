@@ -15,6 +15,7 @@ pub(crate) mod polls;
 pub(crate) mod pressure;
 pub(crate) mod ranges;
 pub(crate) mod scan;
+pub(crate) mod scoped;
 pub(crate) mod summary;
 pub(crate) mod traffic;
 pub(crate) mod tree;

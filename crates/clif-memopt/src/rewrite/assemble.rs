@@ -192,6 +192,9 @@ fn vector(at: &mut FuncCursor, ty: Type, parts: &[Part]) -> Value {
     let others: Parts = parts.iter().filter(|it| !is_in_base(it)).copied().collect();
     let constant = parts.iter().fold(0, |bits, it| bits | it.bits().unwrap_or(0) << (8 * it.at));
     let size = 1 << others.iter().fold(8, |bits, it| bits | it.at | it.len).trailing_zeros();
+    // Parts that would fall into many narrow lanes are put together in words first.
+    let lanes: u32 = others.iter().map(|it| it.len / size).sum();
+    let size = if lanes > 2 * others.len() as u32 { 8 } else { size };
     let is_float =
         |it: &Part| matches!(it.bytes, Bytes::Of { value, .. } if dfg.value_type(value).is_float());
     let lane = match size {
@@ -208,7 +211,7 @@ fn vector(at: &mut FuncCursor, ty: Type, parts: &[Part]) -> Value {
         _ => vconst(at, if others.is_empty() { ty } else { as_lanes(lane) }, constant),
     };
     for start in (0..WIDEST).step_by(size as usize) {
-        if others.iter().any(|it| (it.at..it.end()).contains(&start)) {
+        if others.iter().any(|it| it.at < start + size && start < it.end()) {
             let scalar = assemble(at, lane, &clip(parts, start, start + size));
             result = bitcast(at, as_lanes(lane), result);
             result = at.ins().insertlane(result, scalar, (start / size) as u8);

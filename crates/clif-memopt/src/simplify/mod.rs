@@ -33,6 +33,7 @@ pub(crate) use ssa::{Shape, Ssa, Variable};
 
 use crate::analysis::index::{Node, Table};
 use crate::model::bytes::Bytes;
+use crate::model::value::resolve;
 use crate::pass::Pass;
 use crate::unit::Unit;
 use alloc::vec::Vec;
@@ -155,11 +156,13 @@ impl Simplifier {
         for index in indexes {
             let (_, value, variable) = self.initial[index];
             // A copied parameter stands for its argument, which may have twins itself.
-            let bytes = value.map(|value| match self.twins.variable_of(value) {
-                Some(other) if other != variable => {
-                    self.ssa.current((unit.func, &mut unit.placeholders), other)
+            let bytes = value.map(|it| resolve(&unit.func.dfg, it)).map(|value| {
+                match self.twins.variable_of(value) {
+                    Some(other) if other != variable => {
+                        self.ssa.current((unit.func, &mut unit.placeholders), other)
+                    }
+                    _ => Bytes::Of { value, from: 0 },
                 }
-                _ => Bytes::Of { value, from: 0 },
             });
             self.ssa.assign_in(self.ssa.graph.latest(), variable, bytes);
         }

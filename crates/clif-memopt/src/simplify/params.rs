@@ -85,7 +85,9 @@ fn simplify_params(unit: &mut Unit, graph: &Graph, node: Node) -> Option<bool> {
 
     for it in &mut arriving {
         // Another value may stand in for a placeholder only if it is there on that path too.
-        if let (Some(value), Some(_), false) = (it.value, it.placeholder, it.is_varied) {
+        // Nor is a value sure to be there in a cycle that nothing enters any more.
+        let is_in_doubt = it.placeholder.is_some() || graph.nodes[node].entry != Entry::Forward;
+        if let Some(value) = it.value.filter(|_| is_in_doubt && !it.is_varied) {
             it.is_repeated = is_constant(dfg, value);
             it.is_varied = !it.is_repeated && !graph.is_available(unit.func, value, node);
         }

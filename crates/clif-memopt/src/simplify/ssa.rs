@@ -131,6 +131,12 @@ impl Ssa {
         }
     }
 
+    /// At least as many as a node has made.
+    pub(super) fn assignments_in(&self, node: Node) -> usize {
+        let end = self.starts.get(node + 1).map_or(self.assignments.len(), |&it| it as usize);
+        end - self.starts[node] as usize
+    }
+
     /// Makes the latest node assign what `node` did, but with other values.
     pub(super) fn repeat(&mut self, node: Node, renamed: impl Fn(Value) -> Value) {
         for index in self.starts[node]..self.starts[node + 1] {
@@ -176,12 +182,12 @@ impl Ssa {
                 Err(join) => self.joins.push(join),
             }
             while let Some(&join) = self.joins.last() {
-                if self.gather(variable, join) {
+                if self.entering.contains_key(&(variable, join.node)) {
                     self.joins.pop();
-                    if !self.entering.contains_key(&(variable, join.node)) {
-                        let bytes = self.meet((func, zeros), variable, join);
-                        self.entering.insert((variable, join.node), bytes);
-                    }
+                } else if self.gather(variable, join) {
+                    let bytes = self.meet((func, zeros), variable, join);
+                    self.entering.insert((variable, join.node), bytes);
+                    self.joins.pop();
                 }
             }
         }

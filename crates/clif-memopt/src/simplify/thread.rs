@@ -184,7 +184,9 @@ impl Simplifier {
         for &(node, _) in &path.nodes[path.costs.len()..] {
             let data = self.ssa.graph.nodes[node];
             // The values of a whole run of copied dominators may meet again at one join.
-            let cost = match self.copied_values[unit.dominators.parent(data.source)].unwrap_or(0) {
+            let values = self.copied_values[unit.dominators.parent(data.source)].unwrap_or(0)
+                + self.ssa.assignments_in(node) as u32;
+            let cost = match values {
                 ..limits::THREADED_VALUES => copy::cost(unit.func, data.block),
                 _ => limits::THREADED_INSTRUCTIONS + 1,
             };

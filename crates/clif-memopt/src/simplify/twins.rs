@@ -72,13 +72,15 @@ impl Simplifier {
             if self.twins.variable_of(original).is_none() {
                 let (variable, node) = (self.declare_twins(dfg, original), nodes[position]);
                 self.ssa.assign_in(node, variable, Some(Bytes::Of { value: original, from: 0 }));
-                let source = self.ssa.graph.nodes[node].source;
-                self.twins.end = self.twins.end.max(unit.dominators.last_dominated(source) + 1);
             }
         }
         let mut source = Node::ENTRY;
         for (position, &node) in nodes.iter().enumerate() {
             source = self.ssa.graph.nodes[node].source;
+            // A block without values of its own may have given other names to those of one before it.
+            if !copy.twins.is_empty() {
+                self.twins.end = self.twins.end.max(unit.dominators.last_dominated(source) + 1);
+            }
             let own = copy.twins.iter().filter(|it| it.position == position).count() as u32;
             let above = self.copied_values[unit.dominators.parent(source)];
             self.copied_values[source] = Some(above.unwrap_or(0) + own);

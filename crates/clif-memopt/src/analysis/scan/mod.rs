@@ -19,6 +19,7 @@ pub(crate) use walk::{Marker, Surroundings};
 use super::accessible::Mappings;
 use super::address::Addresses;
 use super::alias::{AfterTrap, Place};
+use super::cfg::Cfg;
 use super::writes::Summaries;
 use crate::Map;
 use crate::analysis::index::{Node, OpIndex, Span, Table};
@@ -271,6 +272,12 @@ impl Scan {
     /// Whether a load is there only to trap.
     pub(crate) fn is_probe(&self, load: &Op) -> bool {
         load.trap.is_some() && self.uses(load.value()) == 0
+    }
+
+    /// Whether a load is there only to trap, on each round of a cycle. It must not be given a user, which
+    /// would hide that.
+    pub(crate) fn is_probing_poll(&self, cfg: &Cfg, load: &Op) -> bool {
+        self.is_probe(load) && !cfg.cycle_span(load.node()).is_empty()
     }
 
     pub(crate) fn has_unused_load(&self) -> bool {

@@ -92,7 +92,7 @@ fn may_come_by_edge(unit: &Unit, at: OpIndex) -> bool {
 
 fn forward(unit: &mut Unit, scratch: &mut Scratch, at: OpIndex) {
     let (op, place) = (unit.scan.ops[at], unit.scan.places[at]);
-    if unit.scan.is_probe(&op) && !unit.cfg.cycle_span(op.node()).is_empty() {
+    if unit.scan.is_probing_poll(unit.cfg, &op) {
         return unit.gate.blocked(op.inst, Obstacle::Poll, None);
     }
     let must_prove = op.trap.is_some() && unit.scan.slot_of(&op).is_none();

@@ -119,7 +119,8 @@ impl JoinSearch {
         let is_movable = access.flags.can_move()
             && can_recompute(unit.func, access.address, &|func, it| {
                 Some(func.dfg.resolve_aliases(it)) == context
-            });
+            })
+            && !can_recompute(unit.func, access.address, &|_, _| false);
         let anticipates = self.visits[index].anticipates && node >= self.earliest;
         self.empty_edges(index).all(|which| {
             let from = unit.cfg.predecessors(node)[which].from();

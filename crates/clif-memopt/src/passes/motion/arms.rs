@@ -195,7 +195,8 @@ fn hoist_loads(unit: &mut Unit, head: Node) {
         let first_match = |&arm: &Node| {
             let ops = unit.scan.ops_in(arm);
             let found = ops.clone().take(limits::ARM_OPS).find(|&at| is_match(unit, model, at))?;
-            can_cross(unit, found, ops.start.until(found)).then_some(found)
+            let is_poll = unit.scan.is_probing_poll(unit.cfg, &unit.scan.ops[found]);
+            (!is_poll && can_cross(unit, found, ops.start.until(found))).then_some(found)
         };
         let Some(loads) = arms.iter().map(first_match).collect::<Option<SmallVec<[OpIndex; 4]>>>()
         else {

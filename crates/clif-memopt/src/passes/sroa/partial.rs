@@ -58,7 +58,12 @@ impl Promoter<'_> {
         let (piece, until) = self.segment(&target, 0);
         let ty = piece.and_then(|it| self.plan.pieces[it].ty);
         let is_retyped = ty.is_some_and(|it| it != self.func.dfg.value_type(op.value()));
-        if source.start.is_some() || until < op.size || is_retyped {
+        // Cut up, a poll could see parts of two values.
+        let may_tear = self.may_poll && op.size <= 8 && self.scan.slot_of(op).is_none();
+        if source.start.is_some()
+            || (until < op.size && !may_tear)
+            || (is_retyped && until >= op.size)
+        {
             let parts = self.read(op.inst, &source, &target, true);
             self.send(position, &parts);
             self.func.remove(op.inst);

@@ -35,6 +35,7 @@ pub(super) fn run(
     unit.func.instructions_mut();
     let (mut rest, mut held_address) = (&plan.uses[..], false);
     let is_unfinished = simplifier.run(unit, |unit, ssa, node, is_renamed| {
+        let may_poll = !unit.config.facts.is_never_polled && !unit.cfg.cycle_span(node).is_empty();
         let Unit { func, scan, placeholders, .. } = unit;
         let ops = scan.ops_in(node);
         let before =
@@ -43,8 +44,17 @@ pub(super) fn run(
         let own;
         (own, rest) = rest.split_at(before(ops.end, rest));
         let held_address = &mut held_address;
-        let mut promoter =
-            Promoter { func, placeholders, scan, plan, scratch, ssa, is_renamed, held_address };
+        let mut promoter = Promoter {
+            func,
+            placeholders,
+            scan,
+            plan,
+            scratch,
+            ssa,
+            is_renamed,
+            may_poll,
+            held_address,
+        };
         own.iter().for_each(|it| promoter.rewrite(it));
     });
     Promoted { held_address, is_unfinished }
@@ -68,6 +78,8 @@ pub(super) struct Promoter<'a> {
     ssa: &'a mut Ssa,
     /// Whether some operands in the block are no longer those that the scan saw.
     is_renamed: bool,
+    /// Whether a load in the block may be a poll.
+    pub(super) may_poll: bool,
     held_address: &'a mut bool,
 }
 

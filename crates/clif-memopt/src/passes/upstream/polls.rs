@@ -43,6 +43,14 @@ pub(super) fn find_polls(unit: &mut Unit, fences: &mut Vec<Inst>) {
         return;
     }
     unit.need_places();
+    // For each loop, whether its own blocks may make a cycle that has several entries.
+    let mut has_inner_cycle = unit.cfg.table(false);
+    for node in unit.cfg.nodes().filter(|&it| unit.dominators.is_side_entry(unit.cfg, it)) {
+        let sources = unit.cfg.predecessors(node).iter().map(|edge| edge.from());
+        for header in sources.chain([node]).filter_map(|it| unit.loops.innermost(it)) {
+            has_inner_cycle[header] = true;
+        }
+    }
     let mut first_of_shape = Map::default();
     for node in unit.cfg.nodes() {
         let mut is_safe = unit.cfg.cycle_span(node).is_empty();
@@ -54,7 +62,8 @@ pub(super) fn find_polls(unit: &mut Unit, fences: &mut Vec<Inst>) {
             }
             let earliest = *first_of_shape.entry(shape(&op)).or_insert(node);
             let is_lost = |unit: &mut Unit| {
-                op.kind == Kind::Load && may_be_lost(unit, &is_forgetful, at, earliest)
+                op.kind == Kind::Load
+                    && may_be_lost(unit, (&is_forgetful, &has_inner_cycle), at, earliest)
             };
             // What was known before a waiting loop must not be used after it.
             let is_passed = |unit: &mut Unit| {
@@ -73,7 +82,7 @@ pub(super) fn find_polls(unit: &mut Unit, fences: &mut Vec<Inst>) {
 /// Whether the load at `at` is a poll that an access in the node `earliest` may stand in for.
 fn may_be_lost(
     unit: &mut Unit,
-    is_forgetful: &Table<Node, bool>,
+    (is_forgetful, has_inner_cycle): (&Table<Node, bool>, &Table<Node, bool>),
     at: OpIndex,
     earliest: Node,
 ) -> bool {
@@ -84,7 +93,7 @@ fn may_be_lost(
     {
         return false;
     }
-    let Some(header) = unit.loops.innermost(load.node()) else {
+    let Some(header) = unit.loops.innermost(load.node()).filter(|&it| !has_inner_cycle[it]) else {
         return !unit.dominators.is_reducible && earliest < load.node();
     };
     if earliest >= header || (is_forgetful[header] && unit.dominators.is_reducible) {
