@@ -47,7 +47,7 @@ impl<'a> Trial<'a> {
                 return Outcome::Discarded(why.clone());
             }
             if let Some(message) =
-                Self::judge(stage, replayed, &trace, || self.stock(entry, input, &trace))
+                self.judge(stage, replayed, &trace, || self.stock(entry, input, &trace))
             {
                 return Outcome::Differs(Fault { stage, function: entry, message });
             }
@@ -57,6 +57,7 @@ impl<'a> Trial<'a> {
 
     /// What is wrong with a replay, given what Cranelift alone makes of the input.
     fn judge(
+        &self,
         stage: Stage,
         replayed: Replayed,
         trace: &Trace,
@@ -76,7 +77,7 @@ impl<'a> Trial<'a> {
         };
         let passes = match (stage, stock_is_wrong) {
             (Stage::Output, _) => return Some(how),
-            (_, true) if trace.has_poll() => return None,
+            (_, true) if trace.has_poll() || self.input.has_opted_out() => return None,
             (_, true) => "which break the input too",
             (_, false) => "which keep the input right",
         };

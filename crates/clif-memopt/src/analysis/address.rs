@@ -290,6 +290,11 @@ impl Addresses {
 }
 
 impl Scan {
+    /// The last node that defines a value from which this one is computed.
+    pub(crate) fn last_input(&mut self, func: &Function, cfg: &Cfg, value: Value) -> Node {
+        let base = self.term(func, cfg, value).base;
+        self.addresses.bases[base].def_node
+    }
     /// The term of an integer value. The scan must have been [located](Self::locate).
     pub(crate) fn term(&mut self, func: &Function, cfg: &Cfg, value: Value) -> Term {
         Numbering { scan: self, func, cfg }.term(value, limits::ADDRESS_DEPTH)

@@ -48,16 +48,18 @@ impl Unit<'_> {
     /// a poll. If the load is of one visible location itself, it has already counted as that poll.
     fn may_reveal_poll(&mut self, at: OpIndex, parts: &[Part]) -> bool {
         let (op, place) = (self.scan.ops[at], self.scan.places[at]);
-        if self.config.facts.is_never_polled || self.cfg.cycle_span(op.node()).is_empty() {
+        if self.scan.addresses.leaf(op.value()).is_none()
+            || self.config.facts.is_never_polled
+            || self.cfg.cycle_span(op.node()).is_empty()
+        {
             return false;
         }
         self.need_loops();
         let Some(header) = self.loops.innermost(op.node()) else { return false };
-        let varies =
-            |value| self.scan.load_of(value).is_some_and(|it| self.scan.ops[it].node() >= header);
-        !(self.scan.is_visible(at, &place) && self.scan.def_node(&place) < header)
-            && !parts.iter().filter_map(|it| it.bytes.value()).any(varies)
-            && self.scan.addresses.leaf(op.value()).is_some()
+        let scan = self.scan.get_mut();
+        let varies = |value| scan.last_input(self.func, self.cfg, value) >= header;
+        !parts.iter().filter_map(|it| it.bytes.value()).any(varies)
+            && !(self.scan.is_visible(at, &place) && self.scan.def_node(&place) < header)
     }
 
     /// Counts a new use of each value in these parts.

@@ -9,6 +9,8 @@ use super::{Hull, Kind, ObjectKind, Op, Scan, UNKNOWN_SIZE, ValueData};
 use crate::analysis::cfg::Cfg;
 use crate::analysis::index::{Node, OpIndex, Span, Table};
 use crate::analysis::reset;
+use crate::limits;
+
 use crate::model::constant::constant;
 use crate::model::value::resolve;
 use alloc::vec::Vec;
@@ -109,7 +111,11 @@ impl Scan {
         let may_be_freed = self.objects.values().any(|data| {
             let has_lost_cause = data.escape.and_then(|it| it.1).is_some_and(|cause| {
                 let opcode = dfg.insts[cause].opcode();
-                (!edits.is_scanned(cause) && (data.is_distinct() || opcode.can_store()))
+                let is_parked = || {
+                    matches!(dfg.insts[cause], InstructionData::Store { args: [_, address], .. }
+                        if self.is_slot_address(resolve(dfg, address)))
+                };
+                (!edits.is_scanned(cause) && (data.is_distinct() || is_parked()))
                     || (data.is_distinct() && edits.has_lost_params && opcode.is_branch())
             });
             has_lost_cause
@@ -133,12 +139,7 @@ impl Scan {
         edits: &Edits,
     ) -> Option<()> {
         self.follow_graph(old, cfg)?;
-        // An address that no longer varies in a loop may be that of a poll.
-        let varied = |&(value, _): &(Value, Value)| {
-            let def_node = self.addresses.leaf(value).map(|it| self.addresses.bases[it].def_node);
-            def_node.is_some_and(|it| it >= cfg.nodes().end || !cfg.cycle_span(it).is_empty())
-        };
-        (!edits.aliases.iter().any(varied)).then_some(())?;
+        edits.aliases.iter().all(|&it| self.still_varies(func, cfg, it)).then_some(())?;
         self.follow_instructions(old, func, cfg, edits)?;
         swap(&mut self.ops, &mut old.ops);
         swap(&mut self.starts, &mut old.starts);
@@ -172,6 +173,21 @@ impl Scan {
             self.move_places(func, cfg, around.callees.facts, &old.sources);
         }
         (edits.aliases.is_empty() || !self.has_new_constant_range(func)).then_some(())
+    }
+
+    /// Whether the addresses made from a value vary in the same loops now that it is an alias. If not, one
+    /// may have become that of a poll.
+    fn still_varies(&mut self, func: &Function, cfg: &Cfg, (old, new): (Value, Value)) -> bool {
+        let Some(was) = self.addresses.leaf(old).map(|it| self.addresses.bases[it].def_node) else {
+            return true;
+        };
+        if was >= cfg.nodes().end {
+            return false;
+        }
+        let between = (self.last_input(func, cfg, new) + 1).through(was);
+        cfg.cycle_span(was).is_empty()
+            || (between.len() <= limits::WALK_NODES
+                && !between.into_iter().any(|it| cfg.is_header(it)))
     }
 
     /// Renumbers the nodes. Fails unless they are all still there, in the same order.
