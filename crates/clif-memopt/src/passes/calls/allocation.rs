@@ -58,8 +58,8 @@ pub(super) fn run(unit: &mut Unit) {
 
 fn allocate_zeroed(unit: &mut Unit, fill: OpIndex) -> Option<()> {
     let (scan, dfg) = (&*unit.scan, &unit.func.dfg);
-    let def_node = scan.last_writer(unit.cfg, fill, &scan.places[fill])?;
-    let (malloc, call) = (scan.ops[def_node], Transfer::of(unit.func, scan.ops[fill].inst));
+    let writer = scan.last_writer(unit.cfg, fill, &scan.places[fill])?;
+    let (malloc, call) = (scan.ops[writer], Transfer::of(unit.func, scan.ops[fill].inst));
     if malloc.kind != Kind::Reset
         || malloc.address != call.to.into()
         || Bytes::filled_with(dfg, call.from) != Bytes::ZERO
@@ -86,7 +86,7 @@ fn allocate_zeroed(unit: &mut Unit, fill: OpIndex) -> Option<()> {
         let args = [at.ins().iconst(I64, 1), resize(at, I64, size)];
         calloc.take_over(unit.func, malloc.inst, &args);
         unit.remove_op(fill);
-        unit.supersede_op(def_node);
+        unit.supersede_op(writer);
     }
     Some(())
 }
