@@ -39,7 +39,7 @@ pub(crate) const SUMMARY_STEPS_PER_EDGE: usize = 16;
 pub(crate) const DOMINATOR_ROUNDS: usize = 4;
 /// The dominance frontiers, for each edge. Only deep nests of loops have more.
 pub(crate) const FRONTIERS_PER_EDGE: usize = 16;
-/// The values that are searched for a counter behind one branch. Beyond that, its loads are polls.
+/// The values that are searched for a counter behind one branch or address. Beyond that, its loads are polls.
 pub(crate) const POLL_STEPS: u32 = 64;
 /// The ops and blocks that are searched for an access which shows that another cannot fault.
 pub(crate) const PROOF_STEPS: u32 = 48;

@@ -444,6 +444,11 @@ impl Scan {
         !self.is_visible(OpIndex::NEVER - 1, place)
     }
 
+    /// Whether an op's bytes lie in a slot that never escapes. This needs no places.
+    pub(crate) fn is_in_private_slot(&self, op: &Op) -> bool {
+        self.slot_of(op).is_some_and(|it| self.objects[Self::slot_object(it)].is_private())
+    }
+
     /// Whether a load without a region may be made of an op's bytes. Cranelift would not see that
     /// a store with a region writes them.
     pub(crate) fn can_load_untagged(&self, op: &Op) -> bool {

@@ -81,7 +81,7 @@ impl Polls {
     }
 
     /// The header of the deepest loop that may be waiting for another thread to change what the op
-    /// at `at` reads, at an address that stays the same.
+    /// at `at` reads, at an address that may stay the same.
     #[inline]
     pub(crate) fn loop_waiting_on(
         &mut self,
@@ -92,7 +92,11 @@ impl Polls {
     ) -> Option<Node> {
         let (op, place) = (&scan.ops[at], &scan.places[at]);
         let header = loops.innermost(op.node()).filter(|&it| {
-            op.may_be_polled(facts) && scan.def_node(place) < it && scan.is_visible(at, place)
+            let mut rest = Rest { func, cfg, header: it, steps: limits::POLL_STEPS };
+            op.may_be_polled(facts)
+                && scan.is_visible(at, place)
+                && (scan.def_node(place) < it
+                    || op.address.expand().is_some_and(|it| rest.may_stay(it, None)))
         })?;
         self.search(func, (cfg, loops), scan, header);
         let floors = func.dfg.inst_results(op.inst).iter().map(|it| self.floors[it.index()]);
@@ -216,6 +220,48 @@ impl Op {
 
 fn word_of(scan: &Scan, at: OpIndex) -> (u32, i64) {
     (scan.places[at].base.as_u32(), scan.places[at].offset >> 3)
+}
+
+/// Looks for a way round a loop on which a value that is defined in it stays the same.
+struct Rest<'a> {
+    func: &'a Function,
+    cfg: &'a Cfg,
+    header: Node,
+    steps: u32,
+}
+
+impl Rest<'_> {
+    /// With `carried`, `value` is that header parameter's next value.
+    fn may_stay(&mut self, value: Value, carried: Option<Value>) -> bool {
+        self.search(value, carried, true)
+    }
+
+    /// `is_whole` says that nothing has been computed from `value` on the way to the back edge.
+    fn search(&mut self, value: Value, carried: Option<Value>, is_whole: bool) -> bool {
+        let (dfg, cfg) = (&self.func.dfg, self.cfg);
+        let value = resolve(dfg, value);
+        let Some(node) = cfg.node_defining(self.func, value).filter(|&it| it >= self.header) else {
+            return true;
+        };
+        self.steps = self.steps.saturating_sub(1);
+        match dfg.value_def(value) {
+            _ if carried == Some(value) => is_whole,
+            _ if self.steps == 0 => true,
+            ValueDef::Result(inst, _) => {
+                operands(dfg, inst).iter().all(|&it| self.search(it, carried, false))
+            }
+            ValueDef::Param(_, index) => {
+                let is_header = node == self.header;
+                let edges = cfg.predecessors(node).iter();
+                let edges = edges.filter(|edge| (edge.from() >= node) == is_header);
+                edges.filter_map(|edge| edge.arg(dfg, index)).any(|it| match is_header {
+                    true => self.may_stay(it, Some(value)),
+                    false => self.search(it, carried, is_whole),
+                })
+            }
+            ValueDef::Union(..) => true,
+        }
+    }
 }
 
 /// Looks for an input that changes on every round of the innermost loop around `node`.

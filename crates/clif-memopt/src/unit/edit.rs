@@ -45,7 +45,7 @@ impl Unit<'_> {
     }
 
     /// Whether an address made from the load at `at` may stop varying in its loop, and so become that of
-    /// a poll. If the load is of one visible location itself, it has already counted as that poll.
+    /// a poll. If the load is of one location, that address has never counted as varying.
     fn may_reveal_poll(&mut self, at: OpIndex, parts: &[Part]) -> bool {
         let (op, place) = (self.scan.ops[at], self.scan.places[at]);
         if self.scan.addresses.leaf(op.value()).is_none()
@@ -59,7 +59,7 @@ impl Unit<'_> {
         let scan = self.scan.get_mut();
         let varies = |value| scan.last_input(self.func, self.cfg, value) >= header;
         !parts.iter().filter_map(|it| it.bytes.value()).any(varies)
-            && !(self.scan.is_visible(at, &place) && self.scan.def_node(&place) < header)
+            && self.scan.def_node(&place) >= header
     }
 
     /// Counts a new use of each value in these parts.

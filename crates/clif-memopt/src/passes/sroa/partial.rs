@@ -59,7 +59,7 @@ impl Promoter<'_> {
         let ty = piece.and_then(|it| self.plan.pieces[it].ty);
         let is_retyped = ty.is_some_and(|it| it != self.func.dfg.value_type(op.value()));
         // Cut up, a poll could see parts of two values.
-        let may_tear = self.may_poll && op.size <= 8 && self.scan.slot_of(op).is_none();
+        let may_tear = self.may_poll && op.size <= 8 && !self.scan.is_in_private_slot(op);
         if source.start.is_some()
             || (until < op.size && !may_tear)
             || (is_retyped && until >= op.size)

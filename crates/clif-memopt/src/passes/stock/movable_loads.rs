@@ -88,8 +88,9 @@ fn withdraw(unit: &mut Unit) -> Vec<(Inst, Flags)> {
                 && cfg.node_defining(func, value) == Some(Node::ENTRY)
         };
         // Cranelift lifts nothing that follows a loop's exit, but we may move that exit.
-        let is_unguarded =
-            || cfg.cycle_span(op.node()).start == op.node() || all(&|it| Some(it) == context);
+        let is_of_context =
+            sources.as_ref().is_some_and(|it| !it.is_empty()) && all(&|it| Some(it) == context);
+        let is_unguarded = || cfg.cycle_span(op.node()).start == op.node() || is_of_context;
         let may_keep = cfg.cycle_span(op.node()).is_empty() || (all(&is_outside) && is_unguarded());
         if !(may_keep && all(&is_param)) {
             let flags = load.flags.with_can_move(false);

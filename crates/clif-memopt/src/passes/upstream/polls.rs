@@ -3,7 +3,7 @@
 use super::view::{has_regions, is_fence, shape};
 use crate::Map;
 use crate::analysis::index::{Node, OpIndex, Table};
-use crate::analysis::scan::{Kind, Op, Scan};
+use crate::analysis::scan::{Kind, Op};
 use crate::model::release;
 use crate::unit::Unit;
 use alloc::vec::Vec;
@@ -38,19 +38,14 @@ pub(super) fn find_polls(unit: &mut Unit, fences: &mut Vec<Inst>) {
             note_forgetting(unit, &mut is_forgetful, node);
         }
     }
+    if !unit.dominators.is_reducible {
+        fence_side_entries(unit, &mut is_forgetful, fences);
+    }
     let is_at_risk = |node: Node| unit.loops.innermost(node) == Some(node) && !is_forgetful[node];
-    if unit.dominators.is_reducible && !unit.cfg.nodes().any(is_at_risk) {
+    if !unit.cfg.nodes().any(is_at_risk) {
         return;
     }
     unit.need_places();
-    // For each loop, whether its own blocks may make a cycle that has several entries.
-    let mut has_inner_cycle = unit.cfg.table(false);
-    for node in unit.cfg.nodes().filter(|&it| unit.dominators.is_side_entry(unit.cfg, it)) {
-        let sources = unit.cfg.predecessors(node).iter().map(|edge| edge.from());
-        for header in sources.chain([node]).filter_map(|it| unit.loops.innermost(it)) {
-            has_inner_cycle[header] = true;
-        }
-    }
     let mut first_of_shape = Map::default();
     for node in unit.cfg.nodes() {
         let mut is_safe = unit.cfg.cycle_span(node).is_empty();
@@ -61,10 +56,7 @@ pub(super) fn find_polls(unit: &mut Unit, fences: &mut Vec<Inst>) {
                 continue;
             }
             let earliest = *first_of_shape.entry(shape(&op)).or_insert(node);
-            let is_lost = |unit: &mut Unit| {
-                op.kind == Kind::Load
-                    && may_be_lost(unit, (&is_forgetful, &has_inner_cycle), at, earliest)
-            };
+            let is_lost = |unit: &mut Unit| may_be_lost(unit, &is_forgetful, at, earliest);
             // What was known before a waiting loop must not be used after it.
             let is_passed = |unit: &mut Unit| {
                 unit.loops.innermost(node).is_some_and(|it| !is_forgetful[it])
@@ -79,24 +71,41 @@ pub(super) fn find_polls(unit: &mut Unit, fences: &mut Vec<Inst>) {
     }
 }
 
-/// Whether the load at `at` is a poll that an access in the node `earliest` may stand in for.
+/// Whether an op is a load that another thread may answer.
+fn reads_shared(unit: &Unit, op: &Op) -> bool {
+    op.kind == Kind::Load
+        && (!unit.config.facts.is_never_polled || unit.scan.is_probe(op))
+        && !unit.scan.is_in_private_slot(op)
+}
+
+/// Any cycle with several entries may be waiting, and each passes one of these nodes.
+fn fence_side_entries(unit: &Unit, is_forgetful: &mut Table<Node, bool>, fences: &mut Vec<Inst>) {
+    let ops = |node| unit.scan.ops[unit.scan.ops_in(node)].iter();
+    let mut may_wait = unit.cfg.table(false);
+    for node in unit.cfg.nodes() {
+        let span = unit.cfg.cycle_span(node);
+        if !span.is_empty() && ops(node).any(|op| reads_shared(unit, op)) {
+            may_wait[span.start] = true;
+        }
+    }
+    for node in unit.cfg.nodes().filter(|&it| unit.dominators.is_side_entry(unit.cfg, it)) {
+        if may_wait[unit.cfg.cycle_span(node).start] && !ops(node).any(|op| forgets(unit, op)) {
+            fences.extend(unit.func.layout.first_inst(unit.cfg.block(node)));
+            note_forgetting(unit, is_forgetful, node);
+        }
+    }
+}
+
+/// Whether the op at `at` is a poll that an access in the node `earliest` may stand in for.
 fn may_be_lost(
     unit: &mut Unit,
-    (is_forgetful, has_inner_cycle): (&Table<Node, bool>, &Table<Node, bool>),
+    is_forgetful: &Table<Node, bool>,
     at: OpIndex,
     earliest: Node,
 ) -> bool {
     let load = &unit.scan.ops[at];
-    let is_private = |it| unit.scan.objects[Scan::slot_object(it)].is_private();
-    if (unit.config.facts.is_never_polled && !unit.scan.is_probe(load))
-        || unit.scan.slot_of(load).is_some_and(is_private)
-    {
-        return false;
-    }
-    let Some(header) = unit.loops.innermost(load.node()).filter(|&it| !has_inner_cycle[it]) else {
-        return !unit.dominators.is_reducible && earliest < load.node();
-    };
-    if earliest >= header || (is_forgetful[header] && unit.dominators.is_reducible) {
+    let Some(header) = unit.loops.innermost(load.node()) else { return false };
+    if !reads_shared(unit, load) || earliest >= header || is_forgetful[header] {
         return false;
     }
     // Inside a forgetful loop, it matters only whether the innermost one waits.
