@@ -13,6 +13,7 @@ pub(crate) mod loops;
 pub(crate) mod paths;
 pub(crate) mod polls;
 pub(crate) mod pressure;
+mod progress;
 pub(crate) mod ranges;
 pub(crate) mod scan;
 pub(crate) mod scoped;

@@ -8,14 +8,14 @@ use super::cfg::{Cfg, NEAR_PARAMS};
 use super::dominators::Dominators;
 use super::index::{Node, OpIndex, Table};
 use super::loops::Loops;
+use super::progress::{Changes, Progress, may_stay};
 use super::reset;
 use super::scan::{Kind, Op, Scan};
 use crate::facts::Facts;
 use crate::limits;
-use crate::model::constant::{definition, literal};
 use crate::model::value::{operands, resolve};
 use alloc::vec::Vec;
-use cranelift_codegen::ir::{Function, InstructionData, Opcode, Value, ValueDef};
+use cranelift_codegen::ir::{Function, InstructionData, Value, ValueDef};
 use cranelift_entity::EntityRef;
 
 #[derive(Default)]
@@ -30,9 +30,6 @@ pub(crate) struct Polls {
     pending: Vec<Value>,
     changes: Vec<Changes>,
 }
-
-/// The header of the loop for which a value was last looked at, and whether it changes there.
-type Changes = Option<(Node, bool)>;
 
 impl Polls {
     pub(crate) fn reset(&mut self, func: &Function, cfg: &Cfg) {
@@ -92,11 +89,10 @@ impl Polls {
     ) -> Option<Node> {
         let (op, place) = (&scan.ops[at], &scan.places[at]);
         let header = loops.innermost(op.node()).filter(|&it| {
-            let mut rest = Rest { func, cfg, header: it, steps: limits::POLL_STEPS };
             op.may_be_polled(facts)
                 && scan.is_visible(at, place)
                 && (scan.def_node(place) < it
-                    || op.address.expand().is_some_and(|it| rest.may_stay(it, None)))
+                    || op.address.expand().is_some_and(|address| may_stay(func, cfg, it, address)))
         })?;
         self.search(func, (cfg, loops), scan, header);
         let floors = func.dfg.inst_results(op.inst).iter().map(|it| self.floors[it.index()]);
@@ -220,133 +216,4 @@ impl Op {
 
 fn word_of(scan: &Scan, at: OpIndex) -> (u32, i64) {
     (scan.places[at].base.as_u32(), scan.places[at].offset >> 3)
-}
-
-/// Looks for a way round a loop on which a value that is defined in it stays the same.
-struct Rest<'a> {
-    func: &'a Function,
-    cfg: &'a Cfg,
-    header: Node,
-    steps: u32,
-}
-
-impl Rest<'_> {
-    /// With `carried`, `value` is that header parameter's next value.
-    fn may_stay(&mut self, value: Value, carried: Option<Value>) -> bool {
-        self.search(value, carried, true)
-    }
-
-    /// `is_whole` says that nothing has been computed from `value` on the way to the back edge.
-    fn search(&mut self, value: Value, carried: Option<Value>, is_whole: bool) -> bool {
-        let (dfg, cfg) = (&self.func.dfg, self.cfg);
-        let value = resolve(dfg, value);
-        let Some(node) = cfg.node_defining(self.func, value).filter(|&it| it >= self.header) else {
-            return true;
-        };
-        self.steps = self.steps.saturating_sub(1);
-        match dfg.value_def(value) {
-            _ if carried == Some(value) => is_whole,
-            _ if self.steps == 0 => true,
-            ValueDef::Result(inst, _) => {
-                operands(dfg, inst).iter().all(|&it| self.search(it, carried, false))
-            }
-            ValueDef::Param(_, index) => {
-                let is_header = node == self.header;
-                let edges = cfg.predecessors(node).iter();
-                let edges = edges.filter(|edge| (edge.from() >= node) == is_header);
-                edges.filter_map(|edge| edge.arg(dfg, index)).any(|it| match is_header {
-                    true => self.may_stay(it, Some(value)),
-                    false => self.search(it, carried, is_whole),
-                })
-            }
-            ValueDef::Union(..) => true,
-        }
-    }
-}
-
-/// Looks for an input that changes on every round of the innermost loop around `node`.
-struct Progress<'a> {
-    known: &'a mut [Changes],
-    func: &'a Function,
-    cfg: &'a Cfg,
-    loops: &'a Loops,
-    node: Node,
-    steps: u32,
-}
-
-impl Progress<'_> {
-    fn spend(&mut self) -> bool {
-        self.steps = self.steps.saturating_sub(1);
-        self.steps > 0
-    }
-
-    fn changes(&mut self, value: Value) -> bool {
-        let header = self.loops.innermost(self.node).unwrap_or(Node::ENTRY);
-        if let Some((_, changes)) = self.known[value.index()].filter(|it| it.0 == header) {
-            return changes;
-        }
-        let changes = self.search(value);
-        // A search that was cut short has shown nothing.
-        if changes || self.steps > 0 {
-            self.known[value.index()] = Some((header, changes));
-        }
-        changes
-    }
-
-    fn search(&mut self, value: Value) -> bool {
-        let (dfg, cfg) = (&self.func.dfg, self.cfg);
-        let header = self.loops.innermost(self.node);
-        match dfg.value_def(value) {
-            _ if !self.spend() => false,
-            ValueDef::Result(inst, _) => {
-                let node = self.func.layout.inst_block(inst).and_then(|it| cfg.node(it));
-                node >= header && operands(dfg, inst).iter().any(|&it| self.changes(it))
-            }
-            ValueDef::Param(block, index) => {
-                let Some(node) = cfg.node(block) else { return false };
-                let (param, mut edges) =
-                    (dfg.resolve_aliases(value), cfg.predecessors(node).iter());
-                if Some(node) == header {
-                    let mut back = edges.filter(|edge| edge.from() >= node);
-                    back.all(|edge| {
-                        edge.arg(dfg, index).is_some_and(|it| self.steps_from(param, it))
-                    })
-                } else {
-                    Some(node) > header
-                        && !cfg.is_header(node)
-                        && edges.all(|edge| edge.arg(dfg, index).is_some_and(|it| self.changes(it)))
-                }
-            }
-            ValueDef::Union(..) => false,
-        }
-    }
-
-    /// Whether `next` is `start` after at least one step, on every path.
-    fn steps_from(&mut self, start: Value, next: Value) -> bool {
-        let dfg = &self.func.dfg;
-        if !self.spend() {
-            return false;
-        }
-        if let ValueDef::Param(block, index) = dfg.value_def(next) {
-            let Some(node) = self.cfg.node(block).filter(|&it| !self.cfg.is_header(it)) else {
-                return false;
-            };
-            let mut args = self.cfg.predecessors(node).iter().map(|edge| edge.arg(dfg, index));
-            return node > Node::ENTRY
-                && args.all(|arg| arg.is_some_and(|it| self.steps_from(start, it)));
-        }
-        let is_step = |it| literal(dfg, it).is_some_and(|step| step != 0);
-        let previous = match definition(dfg, next) {
-            Some(&InstructionData::Binary { opcode: Opcode::Iadd, args: [x, y] }) if is_step(x) => {
-                y
-            }
-            Some(&InstructionData::Binary {
-                opcode: Opcode::Iadd | Opcode::Isub,
-                args: [x, y],
-            }) if is_step(y) => x,
-            Some(&InstructionData::Load { arg, .. }) => arg,
-            _ => return false,
-        };
-        dfg.resolve_aliases(previous) == start || self.steps_from(start, previous)
-    }
 }

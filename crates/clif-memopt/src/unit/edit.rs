@@ -45,7 +45,7 @@ impl Unit<'_> {
     }
 
     /// Whether an address made from the load at `at` may stop varying in its loop, and so become that of
-    /// a poll. If the load is of one location, that address has never counted as varying.
+    /// a poll. What is loaded from one location counts as unchanging already.
     fn may_reveal_poll(&mut self, at: OpIndex, parts: &[Part]) -> bool {
         let (op, place) = (self.scan.ops[at], self.scan.places[at]);
         if self.scan.addresses.leaf(op.value()).is_none()
