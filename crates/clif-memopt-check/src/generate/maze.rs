@@ -24,7 +24,7 @@ pub(super) fn maze(body: &mut Body) {
     let (slot, turns) = (body.new_slot(8), body.builder.declare_var(I32));
     body.initialize(slot);
     let maze = Maze { blocks, turns, cells: [slot.part(0, 4), slot.part(4, 4)] };
-    let outside = vec![body.selector(3), body.value(I32), body.selector(1)];
+    let outside = [body.selector(3), body.value(I32), body.selector(1)];
     body.builder.def_var(turns, outside[0]);
     body.ins().jump(maze.blocks[0], &[outside[2].into(), outside[1].into()]);
 

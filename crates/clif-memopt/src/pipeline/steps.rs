@@ -60,9 +60,12 @@ impl Row {
     }
 }
 
-/// For a step whose changes make no work for others.
-fn quiet((): ()) -> Changed {
-    Changed::NOTHING
+/// Runs a step whose changes make no work for others.
+macro_rules! quiet {
+    ($run:expr) => {{
+        let () = $run;
+        Changed::NOTHING
+    }};
 }
 
 fn uses_memory(census: &Census, unit: &Unit) -> bool {
@@ -109,9 +112,9 @@ steps! {
         |unit, it| branches::rotate_loops(unit, &mut it.simplifier))
         .scanned().including(Step::Branches),
     Cold => row(Full(Pass::Branches), |it, _| it.has_cold_call && it.blocks > 1,
-        |unit, _| quiet(branches::mark_cold(unit)))
+        |unit, _| quiet!(branches::mark_cold(unit)))
         .scanned(),
-    Shape => row(Full(Pass::Branches), has_branches, |unit, _| quiet(branches::shape(unit))),
+    Shape => row(Full(Pass::Branches), has_branches, |unit, _| quiet!(branches::shape(unit))),
     Dce => row(Cheap(Pass::Dce), uses_memory, |unit, it| dce::run(unit, &mut it.dce))
         .woken_by(Changed::USES),
     Copies => row(Full(Pass::Copies),
@@ -130,7 +133,7 @@ steps! {
         |unit, it| motion::run(unit, &mut it.motion))
         .scanned(),
     Hoist => row(Cheap(Pass::Motion), |it, unit| it.has_cycles && unit.target.egraph,
-        |unit, it| quiet(motion::hoist(unit, &mut it.motion))),
+        |unit, it| quiet!(motion::hoist(unit, &mut it.motion))),
     Unpin => row(Full(Pass::Sroa), |it, _| it.slot_addresses > 0 && it.calls > 0 && it.blocks > 1,
         |unit, _| sroa::promote_between_calls(unit))
         .scanned(),
@@ -140,44 +143,44 @@ steps! {
     Expand => row(Cheap(Pass::Expand), |it, _| it.transfers > 0, |unit, _| expand::run(unit))
         .scanned(),
     ReuseResults => row(Full(Pass::Calls), |it, _| it.calls + it.transfers > 0,
-        |unit, _| quiet(calls::reuse_results(unit))),
+        |unit, _| quiet!(calls::reuse_results(unit))),
     ExtendLoads => row(Full(Pass::Merge), |it, _| it.has_extended_load,
-        |unit, _| quiet(merge::extend_loads(unit)))
+        |unit, _| quiet!(merge::extend_loads(unit)))
         .scanned(),
     Frame => row(Cheap(Pass::Frame), |_, unit| !unit.func.sized_stack_slots.is_empty(),
-        |unit, it| quiet(frame::run(unit, &mut it.frame))),
+        |unit, it| quiet!(frame::run(unit, &mut it.frame))),
 
-    Prepare => row(Always, always, |unit, it| quiet(prepare(unit, it))),
-    MarkLives => row(Always, |it, _| it.slot_addresses > 0, |unit, _| quiet(lives::mark(unit))),
+    Prepare => row(Always, always, |unit, it| quiet!(prepare(unit, it))),
+    MarkLives => row(Always, |it, _| it.slot_addresses > 0, |unit, _| quiet!(lives::mark(unit))),
     NoteUnusedLoads => row(Always, always, |unit, _| note_unused_loads(unit)).scanned(),
     ReleaseCopies => row(Always, always, |unit, _| release_copies(unit)),
-    Export => row(Always, always, |unit, it| quiet(export(unit, it))),
-    Explain => row(Always, |_, unit| unit.gate.wants_remarks(), |unit, _| quiet(explain::run(unit))),
+    Export => row(Always, always, |unit, it| quiet!(export(unit, it))),
+    Explain => row(Always, |_, unit| unit.gate.wants_remarks(), |unit, _| quiet!(explain::run(unit))),
 
     // What stock happens to do.
-    PinRoots => row(Always, |it, _| it.slot_addresses > 0, |unit, _| quiet(unit.pin_roots())),
+    PinRoots => row(Always, |it, _| it.slot_addresses > 0, |unit, _| quiet!(unit.pin_roots())),
     KeepAlignment => row(Always, |it, _| it.slot_addresses > 0,
-        |unit, it| quiet(slots::keep_alignment(unit, it.notes.input.slots as usize)))
+        |unit, it| quiet!(slots::keep_alignment(unit, it.notes.input.slots as usize)))
         .scanned(),
-    NoteNarrow => row(Always, always, |unit, _| quiet(narrow_values::find(unit))).scanned(),
-    ExtendArguments => row(Always, always, |unit, _| quiet(narrow_values::extend(unit, false))),
+    NoteNarrow => row(Always, always, |unit, _| quiet!(narrow_values::find(unit))).scanned(),
+    ExtendArguments => row(Always, always, |unit, _| quiet!(narrow_values::extend(unit, false))),
     ExtendNarrow => row(Always, |_, unit| unit.gate.rewrites > 0,
-        |unit, _| quiet(narrow_values::extend(unit, true))),
+        |unit, _| quiet!(narrow_values::extend(unit, true))),
     WithdrawMovable => row(Always, |it, _| it.has_movable_load,
-        |unit, it| quiet(it.notes.withdrawn.fill(unit)))
+        |unit, it| quiet!(it.notes.withdrawn.fill(unit)))
         .scanned(),
-    RestoreMovable => row(Always, always, |unit, it| quiet(it.notes.withdrawn.restore(unit.func))),
+    RestoreMovable => row(Always, always, |unit, it| quiet!(it.notes.withdrawn.restore(unit.func))),
 
     // The workarounds for Cranelift's faults.
     CleanAtomics => row(Always, |it, unit| it.barriers > 0 && unit.target.has_atomic_loops,
-        |unit, _| quiet(upstream::clean_atomic_operands(unit)))
+        |unit, _| quiet!(upstream::clean_atomic_operands(unit)))
         .scanned(),
     Defuse => row(Always, upstream::is_at_risk,
-        |unit, it| quiet(upstream::protect(unit, &it.notes.input)))
+        |unit, it| quiet!(upstream::protect(unit, &it.notes.input)))
         .scanned(),
-    WithdrawReadonly => row(Always, always, |unit, _| quiet(upstream::withdraw_readonly(unit))),
+    WithdrawReadonly => row(Always, always, |unit, _| quiet!(upstream::withdraw_readonly(unit))),
     HideWideShapes => row(Always, |_, unit| unit.target.egraph && unit.gate.rewrites > 0,
-        |unit, _| quiet(upstream::hide_wide_shapes(unit.func))),
+        |unit, _| quiet!(upstream::hide_wide_shapes(unit.func))),
 }
 
 fn prepare(unit: &mut Unit, scratch: &mut Scratch) {

@@ -18,7 +18,7 @@ pub(super) enum Entry {
     /// Also edges back from nodes that it dominates.
     Header,
     /// Also edges back from other nodes.
-    SideEntry,
+    FromSide,
 }
 
 #[derive(Clone, Copy)]

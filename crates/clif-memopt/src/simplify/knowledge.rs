@@ -65,7 +65,7 @@ impl Knowledge {
             _ if node == Node::ENTRY => None,
             [edge]
                 if self.nodes[edge.from()].subject.is_some()
-                    && graph.nodes[node].entry != Entry::SideEntry =>
+                    && graph.nodes[node].entry != Entry::FromSide =>
             {
                 Some((node, edge))
             }

@@ -133,7 +133,7 @@ impl Simplifier {
             (above, steps) = (unit.dominators.parent(above), steps + 1);
         }
         let dominator = self.ssa.graph.node(unit.cfg.block(above))?;
-        self.push(unit.cfg.block(source), Entry::SideEntry, source, Some(dominator));
+        self.push(unit.cfg.block(source), Entry::FromSide, source, Some(dominator));
         for &variable in self.twins.all() {
             self.ssa.assign_in(self.ssa.graph.latest(), variable, None);
         }

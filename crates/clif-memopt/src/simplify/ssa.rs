@@ -220,7 +220,7 @@ impl Ssa {
         let waiting = self.joins.len();
         self.arriving.clear();
         // All the ways into a side entry agree unless it is carried, but its forward edges may be gone.
-        let is_side_entry = self.graph.nodes[node].entry == Entry::SideEntry;
+        let is_side_entry = self.graph.nodes[node].entry == Entry::FromSide;
         let parent = (is_side_entry && !is_carried).then(|| self.graph.tree.parent(node));
         let edges = if is_side_entry { &[] } else { self.graph.predecessors(node) };
         for from in edges.iter().map(|edge| edge.from()).filter(|&it| it < node).chain(parent) {

@@ -30,7 +30,7 @@ pub(super) fn run(unit: &mut Unit, graph: &Graph) {
     for node in graph.nodes().skip(1) {
         let block = graph.block(node);
         if let [edge] = *graph.predecessors(node)
-            && graph.nodes[node].entry != Entry::SideEntry
+            && graph.nodes[node].entry != Entry::FromSide
             && edge.is_jump(&unit.func.dfg)
             && is_bare(unit.func, block)
             && !cools(unit.func, edge, block)
