@@ -77,7 +77,7 @@ impl<'a> Trial<'a> {
         };
         let passes = match (stage, stock_is_wrong) {
             (Stage::Output, _) => return Some(how),
-            (_, true) if trace.has_poll() || self.input.has_opted_out() => return None,
+            (_, true) if trace.has_poll() || self.input.has_function_left_alone() => return None,
             (_, true) => "which break the input too",
             (_, false) => "which keep the input right",
         };

@@ -92,8 +92,11 @@ pub(super) fn number_of(symbol: &Symbol) -> u64 {
 
 impl<'a> Code<'a> {
     /// Whether a function is to be left alone, and so gets no workaround for Cranelift's faults.
-    pub(crate) fn has_opted_out(&self) -> bool {
-        self.bodies.iter().any(|it| it.facts.is_some_and(|it| !it.optimize))
+    pub(crate) fn has_function_left_alone(&self) -> bool {
+        self.bodies.iter().any(|body| {
+            body.facts.is_some_and(|it| !it.optimize)
+                || body.callees.iter().flatten().any(Callee::returns_twice)
+        })
     }
     pub(crate) fn new(functions: &'a [Function], facts: &'a Facts) -> Self {
         let mut code = Self {

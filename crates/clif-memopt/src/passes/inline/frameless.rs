@@ -79,6 +79,9 @@ fn has_effect(unit: &Unit, op: &Op) -> bool {
 
 pub(super) fn find(unit: &mut Unit) -> Option<Frameless> {
     (!has_debug_info(unit.func) && Overflow::of(unit.func) == Overflow::Unchecked).then_some(())?;
+    if unit.cfg.has_cycles {
+        unit.need_places();
+    }
     let (scan, cfg) = (&*unit.scan, &*unit.cfg);
     let ops_in = |node: Node| &scan.ops[scan.ops_in(node)];
     let mut is_cut = cfg.table(false);
@@ -103,7 +106,9 @@ pub(super) fn find(unit: &mut Unit) -> Option<Frameless> {
         if !is_copied[node] {
             continue;
         }
+        // After a wait, what was read before it would read differently a second time.
         follows_effect[node] = sources().any(|it| follows_effect[it])
+            || scan.follows_wait.get(node) == Some(&true)
             || cycle.filter(|&it| !is_cut[it]).flat_map(ops_in).any(|op| has_effect(unit, op));
         for op in ops_in(node) {
             if let Some((index, end)) = end_in_param(unit, op).filter(|_| may_fault(unit, op)) {

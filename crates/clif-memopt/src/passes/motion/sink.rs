@@ -125,12 +125,13 @@ fn sink_stores(unit: &mut Unit, scratch: &mut Scratch) {
             include(unit, &mut scratch.read_in[object.index()], op.node());
         }
     }
-    let mut first_write = alloc::vec![OpIndex::NEVER; unit.scan.objects.len()];
+    let mut first_writes = alloc::vec![(OpIndex::NEVER, None); unit.scan.objects.len()];
     for (at, op) in
         unit.scan.ops.keyed().rev().filter(|it| it.1.is_writer() && it.1.kind != Kind::Reset)
     {
         if let Some(object) = op.origin.object() {
-            first_write[object.index()] = at;
+            let next = first_writes[object.index()].0;
+            first_writes[object.index()] = (at, (next != OpIndex::NEVER).then_some(next));
         }
     }
     for at in unit.scan.ops.keys().rev() {
@@ -141,10 +142,14 @@ fn sink_stores(unit: &mut Unit, scratch: &mut Scratch) {
             continue;
         };
         let (data, mut needed) = (&unit.scan.objects[object], scratch.read_in[object.index()]);
-        // Zeros may be there to wipe a secret, on every path.
+        // Zeros may be there to wipe a secret, on every path. Round a cycle, they follow later writes too.
+        let (first, second) = first_writes[object.index()];
+        let is_in_cycle =
+            |it: OpIndex| unit.cfg.cycle_span(op.node()).contains(unit.scan.ops[it].node());
+        let follows_write = first < at || second.is_some_and(is_in_cycle);
         if data.slot().is_none()
             || data.is_chosen
-            || (is_zero(&unit.func.dfg, op.value()) && first_write[object.index()] < at)
+            || (follows_write && is_zero(&unit.func.dfg, op.value()))
         {
             continue;
         }

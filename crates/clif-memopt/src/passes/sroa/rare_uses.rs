@@ -130,7 +130,7 @@ fn exposed_nodes(unit: &mut Unit, uses: &[(StackSlot, Touch)]) -> Option<Set<Nod
 fn plan(unit: &mut Unit, uses: &[(StackSlot, Touch)]) -> Option<Split> {
     let exposed = exposed_nodes(unit, uses)?;
     let (scan, loops, mut split) = (&*unit.scan, &*unit.loops, Split::default());
-    let (mut saved, mut copies, mut first_lent) = (0.0, 0.0, None::<Node>);
+    let (mut saved, mut copies, mut last_zeroed) = (0.0, 0.0, None);
     let mut ranges = Vec::new();
     for at in uses.iter().filter_map(|it| if let Touch::Op(at) = it.1 { Some(at) } else { None }) {
         let op = &scan.ops[at];
@@ -146,16 +146,18 @@ fn plan(unit: &mut Unit, uses: &[(StackSlot, Touch)]) -> Option<Split> {
             (start.checked_add(op.size)? <= unit.func.sized_stack_slots[uses[0].0].size)
                 .then_some(())?;
             // Zeros may be there to wipe what a borrower has left in memory.
-            let is_wipe = first_lent.is_some()
-                && op.is_writer()
-                && op.value.expand().is_some_and(|it| is_zero(&unit.func.dfg, it));
-            (!is_wipe).then_some(())?;
+            if op.is_writer() && op.value.expand().is_some_and(|it| is_zero(&unit.func.dfg, it)) {
+                split.borrowers.is_empty().then_some(())?;
+                last_zeroed = Some(op.node());
+            }
             ranges.push((start, start + op.size));
             split.moved.push(at);
             saved += loops.frequency(op.node());
         } else {
             op.value.is_none().then_some(())?;
-            first_lent.get_or_insert(op.node());
+            // Round a cycle, earlier zeros follow this borrower too.
+            let cycle = unit.cfg.cycle_span(op.node());
+            (!last_zeroed.is_some_and(|it| cycle.contains(it))).then_some(())?;
             match split.borrowers.last_mut().filter(|it| it.0 == op.inst) {
                 Some(known) => known.1 |= op.is_writer(),
                 None => split.borrowers.push((op.inst, op.is_writer())),
