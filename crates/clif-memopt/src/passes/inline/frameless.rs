@@ -84,6 +84,8 @@ pub(super) fn find(unit: &mut Unit) -> Option<Frameless> {
     }
     let (scan, cfg) = (&*unit.scan, &*unit.cfg);
     let ops_in = |node: Node| &scan.ops[scan.ops_in(node)];
+    // A wait counts as an effect: what was read before it would read differently a second time.
+    let follows_wait = |node| scan.follows_wait.get(node) == Some(&true);
     let mut is_cut = cfg.table(false);
     for node in cfg.nodes().rev() {
         let mut next = cfg.successors(node);
@@ -106,10 +108,11 @@ pub(super) fn find(unit: &mut Unit) -> Option<Frameless> {
         if !is_copied[node] {
             continue;
         }
-        // After a wait, what was read before it would read differently a second time.
         follows_effect[node] = sources().any(|it| follows_effect[it])
-            || scan.follows_wait.get(node) == Some(&true)
-            || cycle.filter(|&it| !is_cut[it]).flat_map(ops_in).any(|op| has_effect(unit, op));
+            || follows_wait(node)
+            || cycle
+                .filter(|&it| !is_cut[it])
+                .any(|it| follows_wait(it) || ops_in(it).iter().any(|op| has_effect(unit, op)));
         for op in ops_in(node) {
             if let Some((index, end)) = end_in_param(unit, op).filter(|_| may_fault(unit, op)) {
                 needed_bytes[index] = end.max(needed_bytes[index]);
