@@ -5,7 +5,7 @@ use super::slots;
 use clif_memopt::facts::{Extent, FunctionFacts, Role};
 use clif_memopt::{Facts, Symbol};
 use cranelift_codegen::ir::{
-    ExternalName, FuncRef, Function, LibCall, Signature, StackSlot, types,
+    ExternalName, FuncRef, Function, GlobalValueData, LibCall, Signature, StackSlot, types,
 };
 use std::cell::OnceCell;
 use std::hash::BuildHasher;
@@ -33,9 +33,13 @@ impl Callee {
     pub(super) fn returns_twice(&self) -> bool {
         let has_role =
             matches!(&self.behaviour, Behaviour::Opaque(it) if it.role == Some(Role::ReturnsTwice));
-        let is_named = |name: &str| matches!(name.trim_start_matches('_'), "setjmp" | "sigsetjmp");
-        has_role || matches!(&self.symbol, Symbol::Name(name) if is_named(name))
+        has_role || is_setjmp(&self.symbol)
     }
+}
+
+fn is_setjmp(symbol: &Symbol) -> bool {
+    let is_named = |name: &str| matches!(name.trim_start_matches('_'), "setjmp" | "sigsetjmp");
+    matches!(symbol, Symbol::Name(name) if is_named(name))
 }
 
 pub(super) struct Body<'a> {
@@ -96,6 +100,10 @@ impl<'a> Code<'a> {
         self.bodies.iter().any(|body| {
             body.facts.is_some_and(|it| !it.optimize)
                 || body.callees.iter().flatten().any(Callee::returns_twice)
+                || body.func.global_values.values().any(|it| match it {
+                    GlobalValueData::Symbol { name, .. } => is_setjmp(&symbol_of(body.func, name)),
+                    _ => false,
+                })
         })
     }
     pub(crate) fn new(functions: &'a [Function], facts: &'a Facts) -> Self {

@@ -5,10 +5,11 @@
 //! choice among loads, and a store rewrites each slot with its old or its new value.
 
 use crate::analysis::index::{Node, OpIndex};
-use crate::analysis::scan::{Kind, Object, ObjectKind, Origin};
+use crate::analysis::scan::{Kind, Object, ObjectKind, Op, Origin};
 use crate::limits;
 use crate::model::access::Access;
 use crate::model::bytes::{Bytes, Part, Parts, carrier};
+use crate::model::constant::is_zero;
 use crate::rewrite::assemble::{assemble, loaded};
 use crate::rewrite::edges::append_arg;
 use crate::rewrite::transfer::{Memory, Transfer};
@@ -61,9 +62,19 @@ pub(super) fn run(unit: &mut Unit) -> bool {
     let mut accesses: Vec<(Object, OpIndex)> = through_choices.collect();
     accesses.sort_unstable();
 
+    // What a callee or a copy writes may stay in memory. Zeros may wipe it, and a `select` would hide them.
+    let may_hold_secret = scan.ops.iter().any(|op| {
+        matches!(op.kind, Kind::Write | Kind::CopyTo)
+            && op.origin.object().is_some_and(|it| is_hidden[it.index()])
+    });
+
     let rewrites = unit.gate.rewrites;
     for group in accesses.chunk_by(|a, b| a.0 == b.0) {
         let ops: SmallVec<[OpIndex; 8]> = group.iter().map(|it| it.1).collect();
+        let stores_zeros = |op: &Op| op.kind == Kind::Store && is_zero(&unit.func.dfg, op.value());
+        if may_hold_secret && ops.iter().any(|&at| stores_zeros(&unit.scan.ops[at])) {
+            continue;
+        }
         if !(is_hidden[group[0].0.index()] && open_copies(unit, &ops)) {
             rewrite(unit, group[0].0, &ops, &is_hidden);
         }
