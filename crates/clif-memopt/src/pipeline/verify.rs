@@ -52,7 +52,11 @@ fn find_stale(unit: &Unit) -> Option<(AnyEntity, &'static str)> {
         };
         let is_bolder = |slot| {
             let is_exposed = |scan: &Scan, at| scan.is_exposed(Scan::slot_object(slot), at);
-            new.slot_of(op) != Some(slot) || (is_exposed(&new, at) && !is_exposed(&kept, position))
+            // A scan that loses track of a pointer round a loop dates the escape from the entry.
+            let object = Scan::slot_object(slot);
+            let is_backdated = !new.objects[object].is_traced && !kept.objects[object].is_private();
+            new.slot_of(op) != Some(slot)
+                || (is_exposed(&new, at) && !is_exposed(&kept, position) && !is_backdated)
         };
         if kept.slot_of(own).is_some_and(is_bolder) || (op.is_volatile && !own.is_volatile) {
             return Some((op.inst.into(), "the kept scan claims too much of this access"));
