@@ -52,7 +52,9 @@ pub(crate) fn optimize(
     }
     let (mut defined, mut transformed) = (None, Ok(()));
     tables.editor.swap(func);
-    match target_for(&tables.editor, isa, &callees, own) {
+    let target = target_for(&tables.editor, isa, &callees, own);
+    let is_left_alone = target.is_err();
+    match target {
         Ok(target) => {
             let around = Surroundings {
                 symbol: job.symbol,
@@ -72,7 +74,7 @@ pub(crate) fn optimize(
         }
         Err(skip) => gate.remark(&tables.editor, AnyEntity::Function, RemarkKind::Skipped(skip)),
     }
-    upstream::protect_marked_accesses(&mut tables.editor, isa);
+    upstream::protect_marked_accesses(&mut tables.editor, isa, is_left_alone);
     tables.editor.swap(func);
     transformed?;
     Ok((defined, core::mem::take(&mut tables.passes.inline.allowance).spent))

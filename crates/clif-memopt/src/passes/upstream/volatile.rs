@@ -5,6 +5,7 @@
 //! A fence has no effect when it runs. A trap code changes nothing for a load that cannot fault.
 
 use super::view::accesses;
+use crate::model::access::Access;
 use crate::model::release;
 use crate::model::volatile::{find_mark, is_mark};
 use crate::rewrite::editor::Editor;
@@ -13,9 +14,13 @@ use cranelift_codegen::ir::{Function, Inst, InstBuilder, Opcode};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::settings::OptLevel;
 
-pub(crate) fn protect_marked_accesses(func: &mut Editor, isa: &dyn TargetIsa) {
+/// `is_left_alone` says that the other workarounds have not run.
+pub(crate) fn protect_marked_accesses(func: &mut Editor, isa: &dyn TargetIsa, is_left_alone: bool) {
     if find_mark(&func.dfg).is_none() {
         return;
+    }
+    if is_left_alone && !release::HAS_VOLATILE_FLAG && isa.flags().opt_level() != OptLevel::None {
+        fence_untagged(func);
     }
     let is_marked = |region| is_mark(&func.dfg, region);
     for (inst, access) in accesses(func, |it| it.flags.region().is_some_and(is_marked)) {
@@ -28,6 +33,17 @@ pub(crate) fn protect_marked_accesses(func: &mut Editor, isa: &dyn TargetIsa) {
         }
         if isa.flags().opt_level() != OptLevel::None {
             fence_off(func, inst);
+        }
+    }
+}
+
+/// After a fence, Cranelift may pair an access without a region with one that has a region, and
+/// overlook a store to that region between them.
+fn fence_untagged(func: &mut Editor) {
+    let is_tagged = |it: &Access| it.flags.region().is_some_and(|it| !is_mark(&func.dfg, it));
+    if !accesses(func, |it| it.is_store && is_tagged(it)).is_empty() {
+        for (inst, _) in accesses(func, |it| it.flags.region().is_none()) {
+            before(func, inst).ins().sequence_point();
         }
     }
 }
