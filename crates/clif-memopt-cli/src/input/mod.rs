@@ -18,7 +18,7 @@ use crate::{backend, guard};
 use anyhow::{Context, Result};
 use clif_memopt::BatchError;
 use cranelift_codegen::ir::entities::AnyEntity;
-use cranelift_codegen::ir::{Function, Opcode};
+use cranelift_codegen::ir::{DebugTag, Function, Opcode, StackSlot};
 use cranelift_codegen::isa::{CallConv, OwnedTargetIsa};
 use cranelift_codegen::settings::FlagsOrIsa;
 use cranelift_module::Linkage;
@@ -125,6 +125,9 @@ impl Program {
         if !unnamed::all_named(func) {
             return Err(self.error(parsed, "write `%name` or `u0:12` in place of `userextname`"));
         }
+        if let Some(slot) = undeclared_slot(func) {
+            return Err(self.error(parsed, format!("{slot} is used, but not declared")));
+        }
         // Tests for Cranelift's interpreters mix pointer widths, which no ISA would accept.
         let rules: FlagsOrIsa = match self.isa.triple().architecture {
             Architecture::Pulley32 | Architecture::Pulley32be => self.isa.flags().into(),
@@ -149,6 +152,20 @@ impl Program {
         let (file, line, name) = (&self.source.name, parsed.line, &parsed.func.name);
         anyhow::anyhow!("{file}:{line}: function {name}: {cause:#}")
     }
+}
+
+/// Cranelift's verifier does not look at the slots in stack maps and debug tags.
+fn undeclared_slot(func: &Function) -> Option<StackSlot> {
+    let insts = func.layout.blocks().flat_map(|block| func.layout.block_insts(block));
+    let mut slots = insts.flat_map(|inst| {
+        let mapped = func.dfg.user_stack_map_entries(inst).unwrap_or_default();
+        let tagged = func.debug_tags.get(inst).iter().filter_map(|tag| match *tag {
+            DebugTag::StackSlot(slot) => Some(slot),
+            DebugTag::User(_) => None,
+        });
+        mapped.iter().map(|entry| entry.slot).chain(tagged)
+    });
+    slots.find(|&slot| !func.sized_stack_slots.is_valid(slot))
 }
 
 fn parse_functions<'a>(source: &Source, text: &'a str, is_run_test: bool) -> Result<TestFile<'a>> {

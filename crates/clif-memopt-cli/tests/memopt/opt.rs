@@ -122,3 +122,10 @@ fn inlined_code_keeps_its_source_locations_only_if_they_are_module_wide() {
         assert_eq!(printed.matches("@0777").count(), count, "{printed}");
     }
 }
+
+#[test]
+fn a_stack_map_may_name_only_declared_slots() {
+    let input =
+        "function %f() {\n fn0 = %g()\nblock0:\n call fn0(), stack_map=[i64 @ ss4+0]\n return\n}\n";
+    Sandbox::with(input).memopt("opt in.clif").exits(1).says("ss4 is used, but not declared");
+}
