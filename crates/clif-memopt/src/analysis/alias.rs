@@ -417,11 +417,16 @@ impl Scan {
         is_callers || self.is_exposed(object, at)
     }
 
+    /// Whether `node` heads a waiting loop, or is entered from one. Needs places.
+    #[inline]
+    pub(crate) fn follows_wait(&self, node: Node) -> bool {
+        self.follows_wait.get(node) == Some(&true)
+    }
+
     /// Whether another thread may have changed `place` just before `node`, while a loop waited.
     #[inline]
     pub(crate) fn is_changed_by_wait(&self, node: Node, place: &Place) -> bool {
-        self.follows_wait.get(node) == Some(&true)
-            && self.is_visible(self.ops_in(node).start, place)
+        self.follows_wait(node) && self.is_visible(self.ops_in(node).start, place)
     }
 
     /// Whether a write to `place` can be dead although nothing later writes or frees its bytes.

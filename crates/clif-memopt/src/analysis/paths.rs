@@ -57,7 +57,7 @@ impl Scan {
             }
             if node == Node::ENTRY {
                 outcome = Walked::ReachedEntry;
-            } else if node == def_node || self.follows_wait.get(node) == Some(&true) {
+            } else if node == def_node || self.follows_wait(node) {
                 return Walked::Failed;
             }
             for edge in cfg.predecessors(node) {

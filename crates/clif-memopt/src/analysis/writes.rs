@@ -162,7 +162,7 @@ impl Scan {
     fn summarize_node(&mut self, node: Node) -> usize {
         if self.summaries.indexes[node][0] == UNKNOWN {
             let mut writes = Writes::default();
-            if self.follows_wait.get(node) == Some(&true) {
+            if self.follows_wait(node) {
                 writes.add_range(Place::reachable_from(self.ops_in(node).start), u64::MAX);
             }
             for at in self.ops_in(node) {

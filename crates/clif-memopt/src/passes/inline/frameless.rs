@@ -85,7 +85,7 @@ pub(super) fn find(unit: &mut Unit) -> Option<Frameless> {
     let (scan, cfg) = (&*unit.scan, &*unit.cfg);
     let ops_in = |node: Node| &scan.ops[scan.ops_in(node)];
     // A wait counts as an effect: what was read before it would read differently a second time.
-    let follows_wait = |node| scan.follows_wait.get(node) == Some(&true);
+    let follows_wait = |node| scan.follows_wait(node);
     let mut is_cut = cfg.table(false);
     for node in cfg.nodes().rev() {
         let mut next = cfg.successors(node);
